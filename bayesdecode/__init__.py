@@ -1,0 +1,6 @@
+"""What a population of neurons says about a stimulus, and how surely."""
+
+import lazy_loader
+
+# The names are listed in __init__.pyi and imported on first use, which keeps start-up short.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
