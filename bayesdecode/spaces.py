@@ -210,7 +210,7 @@ class Circle(Space):
         if not values.size:
             return
         span, largest = np.ptp(values), np.abs(values).max()
-        seen = f"The stimuli run from {values.min():.4g} to {values.max():.4g}, but the period is {self.period:.4g}"
+        seen = f"The stimuli span {values.min():.4g} to {values.max():.4g}, with period {self.period:.4g}"
         in_radians = np.isclose(self.period, [np.pi, 2 * np.pi], rtol=0.01).any()
         if in_radians and span > 6 * np.pi and largest <= 720:
             raise ValueError(
