@@ -1,3 +1,7 @@
+from . import classic as classic
+from . import datasets as datasets
+from . import theory as theory
+from .readers import read as read
 from .spaces import Categories as Categories
 from .spaces import Circle as Circle
 from .spaces import Line as Line

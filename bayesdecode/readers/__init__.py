@@ -1,0 +1,182 @@
+"""Read a lab's files as labelled responses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdecode.readers import cells, variables
+from bayesdecode.readers.account import account
+from bayesdecode.readers.arrays import as_table, from_variables
+from bayesdecode.readers.binning import CLOCK, by_unit, from_spikes, in_seconds
+from bayesdecode.readers.names import first_of, listing, stimulus_names
+from bayesdecode.readers.nwb import read_nwb
+from bayesdecode.readers.phy import load_phy
+from bayesdecode.readers.request import Request, option
+from bayesdecode.readers.tables import from_table, unit_ids
+from bayesdecode.spaces import Categories
+from bayesdecode.trials import as_trials
+
+TABLES = dict.fromkeys((".csv", ".tsv", ".txt"), cells.read_text) | dict.fromkeys(
+    (".xlsx", ".xlsm"), cells.read_workbook
+)
+ARRAYS = {
+    ".npz": variables.load_numpy,
+    ".npy": variables.load_numpy,
+    ".mat": variables.load_matlab,
+    ".nc": variables.load_netcdf,
+}
+
+
+def read(
+    path: str | PathLike,
+    stimulus: str | Sequence[str] | None = None,
+    *,
+    units: str | Sequence[Any] | None = None,
+    responses: str | None = None,
+    duration: float | str | None = None,
+    groups: str | None = None,
+    segments: str | None = None,
+    period: float | None = None,
+    categorical: bool = False,
+    decoder: Any = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    trial_axis: int | None = None,
+    events: str | PathLike | None = None,
+    intervals: str | None = None,
+    align: str | None = None,
+    window: tuple[float, float] | None = None,
+    bin_width: float | None = None,
+    lag: float = 0.0,
+    sample_rate: float | None = None,
+) -> xr.DataArray:
+    """Read responses from CSV, TSV, Excel, NumPy, MATLAB, netCDF or NWB, or a Phy or Kilosort folder.
+
+    Names are matched whatever their letter case. Where a file is ambiguous, the error says what to supply.
+
+    Args:
+        stimulus: The column, variable or NWB series with the stimulus; "x,y" or a pair of names for a
+            plane. By default the one named "stimulus", if any.
+        units: Names, ranges ("n1:n40") and patterns ("cell*") of the units. By default, in a table, the
+            one family of columns that differ only in a number.
+        responses: The variable with the responses or spike times; in long form, the column of values.
+        duration: Seconds per trial, or the variable that holds them. By default "duration".
+        groups: The variable that keeps rows together in cross-validation. By default "group".
+        segments: The variable that is equal on consecutive time bins. By default "segment".
+        period: The length of one turn of the stimulus. By default the file's "period".
+        categorical: Take the stimulus as labels, even where some look like numbers.
+        decoder: A decoder, whose labels then pick out the units.
+        sheet: The sheet of a workbook.
+        decimal: "." or ",", for numbers such as 1,234.
+        trial_axis: 0 if a matrix has a row per trial, 1 if a column. By default the lengths decide.
+        events: For spike times, a file with a row per trial or per sample of tracking, timed in seconds.
+        intervals: The NWB table with the trials, or with the epochs in which to bin a series.
+        align: The variable with the time of each trial or sample.
+        window: (from, to) seconds around that time in which to count. By default from start to stop.
+        bin_width: Seconds per time bin.
+        lag: Seconds by which the spikes follow the stimulus.
+        sample_rate: Hz, for spike times that count samples.
+
+    Returns:
+        (trial, unit) responses, with the coordinates `stimulus` (or `x` and `y`), `duration`, `segment`,
+        `group` and `time` as they apply, and one for every other per-trial variable. `attrs` holds
+        "account", which says what was read and what was left out, and "stimulus" (its name in the file)
+        and "period" where there are any.
+    """
+    if decimal not in (None, ".", ",") or trial_axis not in (None, 0, 1):
+        raise ValueError(f"{option('decimal')} is '.' or ',', and {option('trial_axis')} is 0 or 1.")
+    if window is not None and not (np.shape(window) == (2,) and window[0] < window[1]):
+        raise ValueError(f"{option('window')} is two times in seconds, the earlier first.")
+    for name, value in {"period": period, "sample_rate": sample_rate, "bin_width": bin_width}.items():
+        if value is not None and not 0 < value < np.inf:
+            raise ValueError(f"{option(name)} must be a positive number, but is {value}.")
+    request = Request(
+        stimulus=stimulus if stimulus is None or isinstance(stimulus, str) else ",".join(stimulus),
+        units=None if units is None else [units] if isinstance(units, str) else [str(unit) for unit in units],
+        responses=responses,
+        duration=duration,
+        groups=groups,
+        segments=segments,
+        period=period,
+        categorical=categorical or (decoder is not None and isinstance(decoder.space, Categories)),
+        known_units=None if decoder is None else decoder.units,
+        expected_stimulus=getattr(decoder, "stimulus_name", None),
+        sheet=sheet,
+        decimal=decimal,
+        trial_axis=trial_axis,
+        events=None if events is None else Path(events).expanduser(),
+        intervals=intervals,
+        align=align,
+        window=window,
+        bin_width=bin_width,
+        lag=lag,
+        sample_rate=sample_rate,
+    )
+    return _read(Path(path).expanduser(), request)
+
+
+def _read(path: Path, request: Request) -> xr.DataArray:
+    events = None
+    if request.events is not None:
+        with _named(request.events):
+            events, request = _events(request.events, request)
+    with _named(path):
+        responses = _responses(path, events, request)
+        as_trials(responses)  # refuses what no model could take, while the file can still be named
+    return responses.assign_attrs(account=account(responses, path.name or str(path), request.notes))
+
+
+@contextmanager
+def _named(path: Path) -> Iterator[None]:
+    """Open each error with the file that it is about."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path.name or path}: {error}") from error
+
+
+def _responses(path: Path, events: pd.DataFrame | None, request: Request) -> xr.DataArray:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return from_spikes(load_phy(path, request), events, request)
+    if suffix == ".nwb":
+        return read_nwb(path, events, request)
+    if suffix in ARRAYS:
+        return from_variables(ARRAYS[suffix](path, request), events, request)
+    table = _table(path, request)
+    if not request.wants_binning:
+        return from_table(table, request)
+    ids, time = unit_ids(table), first_of(f"spike_time spike_times {CLOCK}", list(table))
+    if ids is None or time is None:
+        raise ValueError(
+            f"Only spike times are binned, in columns 'unit' and 'time'. It has: {listing(table)}."
+        )
+    trains = by_unit(cells.numbers(table[time]), ids.to_numpy())
+    return from_spikes(in_seconds(trains, request), events, request)
+
+
+def _events(path: Path, request: Request) -> tuple[pd.DataFrame, Request]:
+    if (suffix := path.suffix.lower()) in ARRAYS:
+        return as_table(ARRAYS[suffix](path, request), request)
+    table = _table(path, request)
+    stimulus_names(request, list(table))
+    return table, request
+
+
+def _table(path: Path, request: Request) -> pd.DataFrame:
+    if (suffix := path.suffix.lower()) not in TABLES:
+        raise ValueError(
+            f"The ending {suffix!r} is not one that is read. Save the data as one of "
+            f"{', '.join([*TABLES, *ARRAYS])} or .nwb."
+        )
+    return TABLES[suffix](path, request)

@@ -1,0 +1,46 @@
+"""Say in plain words what was read."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdecode.readers.names import listing
+
+
+def account(responses: xr.DataArray, source: str, notes: list[str]) -> str:
+    n_trials, n_units = responses.shape
+    rows = "time bins" if "segment" in responses.coords else "trials"
+    lines = [f"Units: {listing(responses['unit'].values, 8)}."] if "unit" in responses.coords else []
+    lines.append(_stimulus(responses))
+    if "duration" in responses.coords:
+        lines.append(f"Duration: {_span(responses['duration'].values)} s.")
+    if missing := int(responses.isnull().sum()):
+        lines.append(f"Missing responses: {missing:,} of {responses.size:,}.")
+    return "\n  ".join(
+        [f"Read {n_trials:,} {rows} × {n_units:,} unit{'s' * (n_units > 1)} from {source}", *lines, *notes]
+    )
+
+
+def _stimulus(responses: xr.DataArray) -> str:
+    axes = [responses[axis].values for axis in ("stimulus", "x", "y") if axis in responses.coords]
+    if not axes:
+        return "Stimulus: none."
+    values = pd.Series(axes[0]).dropna().unique()
+    if len(axes) == 2:
+        parts = [" by ".join(map(_span, axes))]
+    elif values.dtype.kind in "iuf":
+        parts = [f"{len(values):,} values, {_span(axes[0])}"]
+    else:
+        parts = [listing(sorted(map(str, values)))]
+    if "period" in responses.attrs:
+        parts.append(f"period {responses.attrs['period']:g}")
+    if missing := int(pd.isna(np.column_stack(axes)).any(1).sum()):
+        parts.append(f"missing on {missing:,} rows")
+    return f"Stimulus: {responses.attrs['stimulus']} ({'; '.join(parts)})."
+
+
+def _span(values: np.ndarray) -> str:
+    low, high = pd.Series(values).agg(["min", "max"])
+    return f"{low:g}" if low == high else f"{low:g} to {high:g}"
