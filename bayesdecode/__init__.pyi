@@ -1,9 +1,13 @@
 from . import classic as classic
 from . import datasets as datasets
+from . import priors as priors
 from . import theory as theory
+from .credible import CredibleSet as CredibleSet
+from .posterior import Posterior as Posterior
 from .readers import read as read
 from .spaces import Categories as Categories
 from .spaces import Circle as Circle
 from .spaces import Line as Line
 from .spaces import Plane as Plane
 from .spikes import bin_spikes as bin_spikes
+from .storage import load as load

@@ -1,0 +1,78 @@
+"""Saved decoders and posteriors: one netCDF file each, holding arrays and text and no code."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+FORMAT_VERSION = 1
+_CLASSES = {"decoder": "Decoder", "posterior": "Posterior"}
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary path of the same name, which replaces `path` only if the block ends without error."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give the name of a file.")
+    # Beside the target, because a rename is atomic only within one file system.
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
+        temporary = Path(folder, target.name)
+        yield temporary
+        if temporary.is_file():
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, temporary)
+        temporary.replace(target)
+
+
+def write(tree: xr.DataTree, path: str | os.PathLike[str], kind: str) -> None:
+    """Save the tree of a "decoder" or a "posterior", stamped with the format version."""
+    stamped = tree.copy()
+    stamped.attrs = {**tree.attrs, "bayesdecode_kind": kind, "bayesdecode_format": FORMAT_VERSION}
+    with atomic(path) as temporary:
+        stamped.to_netcdf(temporary, engine="h5netcdf")
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The Decoder or Posterior that `save` wrote. The file is read whole and closed."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    try:
+        with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort", decode_timedelta=False) as tree:
+            kind, version = str(tree.attrs.get("bayesdecode_kind")), tree.attrs.get("bayesdecode_format", 0)
+            newer = int(version) > FORMAT_VERSION
+            if kind in _CLASSES and not newer:
+                tree.load()
+    except PermissionError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        raise ValueError(
+            f"{path} is truncated or damaged, or is not a file that bayesdecode saved. "
+            f"Copy or save it again. The reader said: {error}"
+        ) from error
+    if newer:
+        raise ValueError(
+            f"{path} was saved by a newer bayesdecode, in format version {version}; this one reads up to "
+            f"version {FORMAT_VERSION}. Upgrade bayesdecode."
+        )
+    if kind not in _CLASSES:
+        raise ValueError(
+            f"{path} is not a decoder or a posterior that bayesdecode saved. For data, use bayesdecode.read."
+        )
+    try:
+        return getattr(import_module(f"bayesdecode.{kind}"), _CLASSES[kind]).from_tree(tree)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is a damaged or incomplete {kind} ({error!r}). Save it again.") from error

@@ -1,0 +1,164 @@
+"""A table as one small polynomial per cell.
+
+Along an axis where the table is smooth, the polynomial is the quartic through five cells, so that a normal
+peak is exact however narrow. Where it is rough, the cell gets the lesser of its two slopes, or none at an
+extremum, which cannot make a new peak. A patch holds, for the offsets (u, v) from the cell's centre,
+
+    [1, u, u², u³, u⁴, v, v², v³, v⁴, uv, u²v, uv²]
+"""
+
+from __future__ import annotations
+
+import numba
+import numpy as np
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+
+PATCH_SIZE = 12
+# Fourth differences over second ones: 3.4 for white noise, over 2 at steps, spikes and kinks, and under
+# this limit for any bump whose standard deviation is 1.2 cells or more.
+ROUGH = 1.6
+
+# A value with its derivatives: f, ∂u, ∂v, ∂uu, ∂uv, ∂vv.
+Taylor = tuple[float, float, float, float, float, float]
+
+
+@kernel
+def _at(table: np.ndarray, i: int, j: int, periodic: bool) -> float:
+    if periodic and not 0 <= j < table.shape[1]:
+        j %= table.shape[1]
+    inside = 0 <= i < table.shape[0] and 0 <= j < table.shape[1]
+    return np.float64(table[i, j]) if inside else -np.inf
+
+
+@kernel
+def minmod(a: float, b: float) -> float:
+    """The lesser of two slopes; zero if they disagree in sign or either is not finite."""
+    if not 0 < a * b < np.inf:
+        return 0.0
+    return a if abs(a) < abs(b) else b
+
+
+@kernel
+def _along(table: np.ndarray, i: int, j: int, di: int, dj: int, periodic: bool) -> tuple:
+    """Whether the table is smooth in the direction (di, dj), and the four coefficients there."""
+    # Seven finite cells, off centre beside an edge or an impossible stimulus.
+    low = high = 0
+    for _ in range(6):
+        if high - low < 6 and _at(table, i + (low - 1) * di, j + (low - 1) * dj, periodic) > -np.inf:
+            low -= 1
+        if high - low < 6 and _at(table, i + (high + 1) * di, j + (high + 1) * dj, periodic) > -np.inf:
+            high += 1
+    centre = min(max(0, low + 2), high - 2)
+    second = fourth = c1 = c2 = c3 = c4 = 0.0
+    a = b = c = d = e = 0.0
+    for k in range(low, high + 1):
+        a, b, c, d, e = b, c, d, e, _at(table, i + k * di, j + k * dj, periodic)
+        if k >= low + 4:
+            d2, d4 = b - 2 * c + d, a - 4 * b + 6 * c - 4 * d + e
+            second, fourth = second + abs(d2), fourth + abs(d4)
+            if k - 2 == centre:
+                c3 = (e - 2 * d + 2 * b - a) / 12
+                c4 = d4 / 24
+                c1, c2 = (d - b) / 2 - c3, d2 / 2 - c4
+    if high - low >= 4 and fourth <= ROUGH * second + 0.05 * abs(c1):
+        t = -centre
+        c1 += t * (2 * c2 + t * (3 * c3 + 4 * t * c4))
+        return True, c1, c2 + t * (3 * c3 + 6 * t * c4), c3 + 4 * t * c4, c4
+    here = _at(table, i, j, periodic)
+    slope = minmod(here - _at(table, i - di, j - dj, periodic), _at(table, i + di, j + dj, periodic) - here)
+    return False, slope, 0.0, 0.0, 0.0
+
+
+@kernel
+def fit_patch(table: np.ndarray, i: int, j: int, periodic: bool, patch: np.ndarray) -> None:
+    """Fill `patch` for the finite cell (i, j). An empty table stands for a flat one."""
+    for k in range(PATCH_SIZE):
+        patch[k] = 0.0
+    if table.size == 0:
+        return
+    nx, ny = table.shape
+    no, yes = np.int64(0), np.int64(1)  # not literals, each of which would be compiled apart
+    patch[0] = table[i, j]
+    smooth_v, patch[5], patch[6], patch[7], patch[8] = _along(table, i, j, no, yes, periodic)
+    if nx == 1:
+        return
+    smooth_u, patch[1], patch[2], patch[3], patch[4] = _along(table, i, j, yes, no, periodic)
+    if smooth_u and smooth_v:
+        x, y = min(max(i, 1), nx - 2), min(max(j, 1), ny - 2)
+        uv = uuv = uvv = 0.0
+        for du in range(-1, 2):
+            for dv in range(-1, 2):
+                value = np.float64(table[x + du, y + dv])
+                uv += value * du * dv / 4
+                uuv += value * (3 * du * du - 2) * dv / 4
+                uvv += value * du * (3 * dv * dv - 2) / 4
+        uv += 2 * uuv * (i - x) + 2 * uvv * (j - y)
+        # A corner cell that is far out of line with both axes is a step, not a twist.
+        if abs(uuv) + abs(uvv) <= abs(patch[2]) + abs(patch[6]) + 0.5 * abs(uv) < np.inf:
+            patch[9], patch[10], patch[11] = uv, uuv, uvv
+
+
+@kernel
+def evaluate(p: np.ndarray, u: float, v: float) -> Taylor:
+    """A patch and its derivatives at an offset from its centre."""
+    value = p[0] + u * (p[1] + u * (p[2] + u * (p[3] + u * p[4])))
+    value += v * (p[5] + v * (p[6] + v * (p[7] + v * p[8]))) + u * v * (p[9] + u * p[10] + v * p[11])
+    return (
+        value,
+        p[1] + u * (2 * p[2] + u * (3 * p[3] + 4 * u * p[4])) + v * (p[9] + 2 * u * p[10] + v * p[11]),
+        p[5] + v * (2 * p[6] + v * (3 * p[7] + 4 * v * p[8])) + u * (p[9] + u * p[10] + 2 * v * p[11]),
+        2 * p[2] + u * (6 * p[3] + 12 * u * p[4]) + 2 * v * p[10],
+        p[9] + 2 * u * p[10] + 2 * v * p[11],
+        2 * p[6] + v * (6 * p[7] + 12 * v * p[8]) + 2 * u * p[11],
+    )
+
+
+@kernel
+def calibrate(value: float, shaping: tuple[float, float, float]) -> tuple[float, float]:
+    """A log-likelihood after the Calibration (peak, exponent, tail), and the slope of that map."""
+    peak, exponent, tail = shaping
+    if tail == 0:
+        return exponent * (value - peak), exponent
+    stretch = tail * exponent * max(peak - value, 0.0)
+    return -np.log1p(stretch) / tail, exponent / (1 + stretch)
+
+
+@kernel
+def _rise(before: float, here: float, after: float) -> float:
+    return np.float32(0.33) * abs(after - before) + np.float32(0.25) * abs((before - here) + (after - here))
+
+
+@kernel
+def fill_ceiling(table: np.ndarray, periodic: bool, ceiling: np.ndarray) -> None:
+    """A cheap upper bound on each cell's patch. Beside an impossible stimulus it is inf or NaN."""
+    nx, ny = table.shape
+    for i in range(nx):
+        for j in range(ny - 2):
+            ceiling[i, j + 1] = table[i, j + 1] + _rise(table[i, j], table[i, j + 1], table[i, j + 2])
+        for j in (0, ny - 1):
+            if periodic:
+                rise = _rise(table[i, j - 1], table[i, j], table[i, (j + 1) % ny])
+            else:
+                y = min(max(j, 1), ny - 2)
+                rise = np.float32(4) * _rise(table[i, y - 1], table[i, y], table[i, y + 1])
+            ceiling[i, j] = table[i, j] + rise
+        if nx > 1:
+            x = min(max(i, 1), nx - 2)
+            scale = np.float32(1 if x == i else 4)
+            for j in range(ny):
+                ceiling[i, j] += scale * _rise(table[x - 1, j], table[x, j], table[x + 1, j])
+
+
+@kernel
+def interpolate(tables: np.ndarray, periodic: bool, at: np.ndarray, out: np.ndarray) -> None:
+    """Each of the (row, nx, ny) tables, or the only one, at its row's point."""
+    patch = np.empty(PATCH_SIZE)
+    for row in range(len(at)):
+        table = tables[min(row, len(tables) - 1)]
+        i = min(max(int(at[row, 0] + 0.5), 0), table.shape[0] - 1)
+        j = min(max(int(at[row, 1] + 0.5), 0), table.shape[1] - 1)
+        out[row] = -np.inf
+        if table[i, j] > -np.inf:
+            fit_patch(table, i, j, periodic, patch)
+            out[row] = evaluate(patch, at[row, 0] - i, at[row, 1] - j)[0]
