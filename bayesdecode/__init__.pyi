@@ -2,7 +2,11 @@ from . import classic as classic
 from . import datasets as datasets
 from . import priors as priors
 from . import theory as theory
+from .comparison import compare as compare
 from .credible import CredibleSet as CredibleSet
+from .estimator import BayesianDecoder as BayesianDecoder
+from .held_out import CrossValidation as CrossValidation
+from .held_out import cross_validate as cross_validate
 from .posterior import Posterior as Posterior
 from .readers import read as read
 from .spaces import Categories as Categories

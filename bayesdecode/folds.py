@@ -37,13 +37,14 @@ def split(
     n_folds = min(n_folds, len(trials))
     condition = conditions(space, trials)
     series = is_series(space, trials)
+    within = None
     if leave_conditions_out:
         labels = _whole_conditions(space, trials.points, condition, n_folds)
     elif trials.groups is not None and np.ptp(trials.groups) > 0:
         labels = _whole_groups(trials.groups, condition, n_folds, rng)
-        return from_labels(space, trials, labels)
+        within = labels if trials.segments is None else trials.segments
     elif condition is not None and (series or _is_slow(space, trials.points)):
-        labels = _blocks_per_condition(condition, trials.segments, n_folds)
+        labels = _blocks_of_runs(condition, trials.segments, n_folds)
     elif condition is not None:
         labels = _dealt(np.lexsort((rng.random(len(trials)), condition)), n_folds)
     elif not _is_sorted(space, trials.points):
@@ -54,14 +55,7 @@ def split(
     else:
         labels = _dealt(np.arange(len(trials)), n_folds)
     gap = _gap(space, trials.points, n_folds) if series else 0
-    return [_fold(labels == label, gap, None, condition) for label in np.unique(labels)]
-
-
-def from_labels(space: Space, trials: Trials, labels: np.ndarray) -> list[Fold]:
-    """One fold per label. Where a label changes inside a segment, its neighbours are left out of training."""
-    names = np.unique(labels)
-    gap = _gap(space, trials.points, len(names)) if trials.segments is not None else 0
-    return [_fold(labels == name, gap, trials.segments, conditions(space, trials)) for name in names]
+    return [_fold(labels == label, gap, within, condition) for label in np.unique(labels)]
 
 
 def conditions(space: Space, trials: Trials) -> np.ndarray | None:
@@ -72,7 +66,9 @@ def conditions(space: Space, trials: Trials) -> np.ndarray | None:
     rounded = space.wrap(np.round(trials.points / space.extent, 6) * space.extent)
     _, condition, repeats = np.unique(rounded, axis=0, return_inverse=True, return_counts=True)
     repeated = len(repeats) <= MAX_CONDITIONS and (repeats[condition] > 1).mean() >= 0.9
-    return condition.ravel() if repeated else None
+    if not repeated or (len(repeats) > 16 and _glides(space, trials.points, len(repeats))):
+        return None
+    return condition.ravel()
 
 
 def is_series(space: Space, trials: Trials) -> bool:
@@ -105,6 +101,13 @@ def _is_slow(space: Space, points: np.ndarray) -> bool:
     return len(points) > 2 and _change(space, points, 1) < mean - 3 * deviation / np.sqrt(len(points))
 
 
+def _glides(space: Space, points: np.ndarray, n_values: int) -> bool:
+    """Whether the stimulus is a path read off to a few digits: it rests, then steps to a value nearby."""
+    steps = space.distance(points[1:], points[:-1])
+    moves = steps[steps > 0]
+    return 5 * n_values < len(moves) < 0.9 * len(steps) and moves.mean() < _spread(space, points)[0] / 3
+
+
 def _is_sorted(space: Space, points: np.ndarray) -> bool:
     steps = space.difference(points[1:], points[:-1])
     one_way = (steps >= 0).all(0) | (steps <= 0).all(0)
@@ -121,16 +124,20 @@ def _gap(space: Space, points: np.ndarray, n_folds: int) -> int:
     return min(lag, longest)
 
 
-def _fold(tested: np.ndarray, gap: int, segments: np.ndarray | None, condition: np.ndarray | None) -> Fold:
+def _fold(tested: np.ndarray, gap: int, within: np.ndarray | None, condition: np.ndarray | None) -> Fold:
+    """Train on the rows more than `gap` from a tested one; if `within` is given, one with the same value."""
     rows, test = np.arange(len(tested)), np.flatnonzero(tested)
     after = np.searchsorted(test, rows)
-    near = tested.copy()
-    for neighbour in test[np.clip([after - 1, after], 0, len(test) - 1)]:
-        near |= (np.abs(neighbour - rows) <= gap) & (segments is None or segments[neighbour] == segments)
+    neighbours = test[np.clip([after - 1, after], 0, len(test) - 1)]
+    distance = np.abs(neighbours - rows)
+    if within is not None:
+        distance[within[neighbours] != within] = len(rows)
+    distance = np.where(tested, 0, distance.min(0))
+    # The gap gives way where it would take over a third of the training rows, or the last of a condition.
+    train = distance > min(gap, np.quantile(distance[~tested], 1 / 3, method="lower") - 1)
     if condition is not None:
-        # The gap gives way where it would take the last of a condition.
-        near &= tested | np.isin(condition, condition[~near])
-    return np.flatnonzero(~tested if near.all() else ~near), test
+        train |= ~tested & ~np.isin(condition, condition[train])
+    return np.flatnonzero(train), test
 
 
 def _dealt(order: np.ndarray, n_folds: int) -> np.ndarray:
@@ -147,12 +154,17 @@ def _blocks(n_rows: int, n_blocks: int, segments: np.ndarray | None) -> np.ndarr
     return np.searchsorted(cuts, np.arange(n_rows), side="right")
 
 
-def _blocks_per_condition(condition: np.ndarray, segments: np.ndarray | None, n_folds: int) -> np.ndarray:
-    """Cut each condition's rows into consecutive parts, between its runs unless it has only one."""
+def _blocks_of_runs(condition: np.ndarray, segments: np.ndarray | None, n_folds: int) -> np.ndarray:
+    """Blocks that end where a run of one condition does. If these starve a condition, each is cut alone."""
     changes = np.diff(condition, prepend=-1) != 0
     if segments is not None:
         changes |= np.diff(segments, prepend=-1) != 0
-    run, labels = np.cumsum(changes), np.empty(len(condition), int)
+    run = np.cumsum(changes)
+    labels = _blocks(len(condition), n_folds, run)
+    tested = np.zeros((condition.max() + 1, n_folds))
+    np.add.at(tested, (condition, labels), 1)
+    if not np.diff(labels)[~changes[1:]].any() and (tested.max(1) <= 0.6 * tested.sum(1)).all():
+        return labels
     for number in range(condition.max() + 1):
         rows = np.flatnonzero(condition == number)
         part = np.unique(run[rows], return_inverse=True)[1] if np.ptp(run[rows]) else np.arange(len(rows))

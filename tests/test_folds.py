@@ -94,3 +94,10 @@ def test_conditions_ignore_rounding_and_turns():
 def test_a_bad_number_of_folds_is_refused(n_folds):
     with pytest.raises(ValueError, match="number of folds"):
         split(LINE, trials_of(LINE, [0.1, 0.5, 0.3]), n_folds)
+
+
+def test_a_path_tracked_in_whole_centimetres_is_not_a_set_of_conditions():
+    track = bd.Line(0, 60)
+    position = np.round(30 + 29 * np.sin(np.arange(3000) / 40))
+    assert conditions(track, trials_of(track, position)) is None
+    assert all((np.diff(test) == 1).all() for _, test in checked_split(track, position))
