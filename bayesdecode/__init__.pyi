@@ -1,7 +1,9 @@
 from . import classic as classic
 from . import datasets as datasets
 from . import priors as priors
+from . import temporal as temporal
 from . import theory as theory
+from . import walk as walk
 from .comparison import compare as compare
 from .credible import CredibleSet as CredibleSet
 from .estimator import BayesianDecoder as BayesianDecoder

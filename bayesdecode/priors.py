@@ -12,6 +12,7 @@ import xarray as xr
 from bayesdecode.calibration import Calibration
 from bayesdecode.spaces import Circle, Space
 from bayesdecode.trials import Trials
+from bayesdecode.walk.random_walk import RandomWalk as RandomWalk
 
 if TYPE_CHECKING:
     from bayesdecode.posterior import Posterior, Table
@@ -138,6 +139,10 @@ def as_prior(prior: Any, space: Space, training: Trials | None = None) -> Prior:
 
 def prior_from_dataset(dataset: xr.Dataset, space: Space) -> Prior:
     """The prior that `to_dataset` saved. Needs no PyMC."""
+    if dataset.attrs["kind"] == "walk":
+        from bayesdecode.walk.prior import WalkPrior
+
+        return WalkPrior.from_dataset(dataset, space)
     if "log_density" not in dataset:
         return Prior(space)
     prior = Prior(space, dataset["log_density"].values, name=dataset.attrs["name"])

@@ -23,7 +23,7 @@ from bayesdecode.subgrid.block import Block
 from bayesdecode.trials import Trials
 
 # A file names a key, never the function itself.
-FORMS = {"tables": "bayesdecode.saved:Saved"}
+FORMS = {"tables": "bayesdecode.saved:Saved", "walk": "bayesdecode.walk.posterior:from_tree"}
 
 
 class Saved(Posterior):

@@ -91,7 +91,7 @@ class Mixture:
         variance = self.sides**2 / (12 + 0.6 * squared)
         if self.space.period:
             turn = 2 * np.pi / self.space.period
-            angle = centroid * turn
+            angle = (centroid * turn).astype(np.float32)  # enough, and many times faster
             mean = np.arctan2(self.sum(self.mass * np.sin(angle)), self.sum(self.mass * np.cos(angle))) / turn
         else:
             mean = self.sum(self.mass * centroid)
@@ -119,7 +119,10 @@ class Mixture:
 
     def draw(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Independent points, (row, draw, axis)."""
-        points = rng.random((len(self.ends), draws, self.space.ndim))
+        return self.invert(rng.random((len(self.ends), draws, self.space.ndim)))
+
+    def invert(self, points: np.ndarray) -> np.ndarray:
+        """Uniform numbers as points, in place. The first axis runs through the mass in the order of cells."""
         tiles = (np.ascontiguousarray(part) for part in (self.centre, self.sides, self.tilt))
         _invert(self.ends, self.mass, *tiles, points)
         return points

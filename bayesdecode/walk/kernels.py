@@ -1,0 +1,145 @@
+"""The compiled inner loops. Messages are plain probabilities, rescaled at every bin."""
+
+from __future__ import annotations
+
+import numba
+import numpy as np
+
+from bayesdecode.walk.transition import Transition
+
+# Added to every cell of a message: far below any jump, yet enough to keep slow denormal numbers out.
+TINY = 1e-22
+
+compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+@compiled
+def sum_product(
+    likelihood: np.ndarray, step: Transition, message: np.ndarray, out: np.ndarray, rows: np.ndarray
+) -> None:
+    """For each of `rows` in turn, multiply `out` by `message`, and carry `message` one bin on in place.
+
+    The step is symmetric, so one recursion serves both directions.
+    """
+    n, shape = len(message), (len(step.x), len(step.y))
+    belief, half = np.empty(n, message.dtype), np.empty(shape, message.dtype)
+    padded = np.empty(n + len(step.band), message.dtype)
+    real = message.dtype.type
+    for t in rows:
+        total = real(0)
+        for i in range(n):
+            out[t, i] *= message[i]
+            belief[i] = message[i] * likelihood[t, i]
+            total += belief[i]
+        scale = real(1) / total
+        for i in range(n):
+            belief[i] = belief[i] * scale + real(TINY)
+        if shape[0] == 1:
+            _spread(step.band, step.x[0, 0], belief, padded, message)
+        else:
+            np.dot(belief.reshape(shape), step.y, half)
+            np.dot(step.x, half, message.reshape(shape))
+        for i in range(n):
+            message[i] += step.anywhere
+
+
+@compiled
+def _spread(band: np.ndarray, weight: float, values: np.ndarray, padded: np.ndarray, out: np.ndarray) -> None:
+    """out = weight · (the banded matrix times values), one diagonal at a time."""
+    width, n = band.shape
+    reach = width // 2
+    tail, middle, end = values[n - reach :], padded[reach:], padded[reach + n :]
+    for i in range(reach):
+        padded[i], end[i] = weight * tail[i], weight * values[i]
+    for i in range(n):
+        middle[i], out[i] = weight * values[i], 0
+    for d in range(width):
+        diagonal, shifted = band[d], padded[d:]
+        for i in range(n):
+            out[i] += diagonal[i] * shifted[i]
+
+
+@compiled
+def max_product(
+    likelihood: np.ndarray, step: Transition, message: np.ndarray, out: np.ndarray, rows: np.ndarray
+) -> None:
+    """As `sum_product`, but carrying the probability of the best path into each cell."""
+    nx, ny = len(step.x), len(step.y)
+    best = message.reshape(nx, ny)
+    for t in rows:
+        out[t] *= message
+        belief = message * likelihood[t]
+        belief /= belief.max()
+        message[:] = step.anywhere
+        for cell in range(nx * ny):
+            for i in range(nx):
+                along, jump = belief[cell] * step.x[cell // ny, i], belief[cell] * step.anywhere
+                if along + jump > step.anywhere:  # Otherwise a jump from the best cell beats it everywhere.
+                    across, target = step.y[cell % ny], best[i]
+                    for j in range(ny):
+                        target[j] = max(target[j], along * across[j] + jump)
+
+
+@compiled
+def trace_back(
+    belief: np.ndarray, step: Transition, cells: np.ndarray, rng: np.random.Generator, draw: bool
+) -> np.ndarray:
+    """Extend paths back in time from `cells` (−1: a segment's end), by a draw or by the best cell."""
+    nx, ny = len(step.x), len(step.y)
+    weights, out = np.empty(nx * ny), np.empty((len(belief), len(cells)), np.int64)
+    for t in range(len(belief) - 1, -1, -1):
+        shared = -2
+        for path in np.argsort(cells):  # Paths that meet in a cell share their weights.
+            if cells[path] != shared:
+                shared = cells[path]
+                weights[:] = belief[t]
+                if shared >= 0:
+                    for i in range(nx):
+                        along, across, part = step.x[shared // ny, i], step.y[shared % ny], weights[i * ny :]
+                        for j in range(ny):
+                            part[j] *= along * across[j] + step.anywhere
+                if draw:
+                    weights = np.cumsum(weights)
+            cells[path] = np.searchsorted(weights, rng.random() * weights[-1]) if draw else weights.argmax()
+        out[t] = cells
+    return out
+
+
+@compiled
+def match_quantiles(
+    source: np.ndarray,
+    target: np.ndarray,
+    cells: np.ndarray,
+    wraps: bool,
+    rng: np.random.Generator,
+    out: np.ndarray,
+) -> None:
+    """Move `cells` (row, draw), drawn from the masses `source` (row, x, y), to their quantiles in `target`.
+
+    First in x, then in y given x. Each result is written as a point of the target's cumulative mass.
+    """
+    nx, ny = source.shape[1:]
+    for t in range(len(cells)):
+        cut = target[t, 0].argmin() if wraps else 0  # A circle is cut open where it is least probable.
+        order = (np.arange(ny) + cut) % ny
+        old, new = _cumulative(source[t][:, order]), _cumulative(target[t][:, order])
+        old_x, new_x, below = old[::ny].copy(), new[::ny].copy(), _cumulative(target[t])
+        for draw in range(cells.shape[1]):
+            i, j = cells[t, draw] // ny, (cells[t, draw] - cut) % ny
+            k = _same_quantile(old_x, new_x, i, rng.random()) if nx > 1 else 0
+            j = _same_quantile(
+                old[i * ny : (i + 1) * ny + 1], new[k * ny : (k + 1) * ny + 1], j, rng.random()
+            )
+            cell = k * ny + order[j]
+            out[t, draw] = (below[cell] + rng.random() * (below[cell + 1] - below[cell])) / below[-1]
+
+
+@compiled
+def _cumulative(mass: np.ndarray) -> np.ndarray:
+    return np.concatenate((np.zeros(1), np.cumsum(mass)))
+
+
+@compiled
+def _same_quantile(old: np.ndarray, new: np.ndarray, index: int, within: float) -> int:
+    share = (old[index] + within * (old[index + 1] - old[index]) - old[0]) / max(old[-1] - old[0], 1e-300)
+    return min(int(np.searchsorted(new, new[0] + share * (new[-1] - new[0]), side="right")), len(new) - 1) - 1

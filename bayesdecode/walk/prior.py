@@ -1,0 +1,76 @@
+"""The random walk once its steps are known."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, replace
+from functools import partial
+from operator import getitem
+
+import numpy as np
+import xarray as xr
+
+from bayesdecode.calibration import Calibration
+from bayesdecode.posterior import Posterior, Table
+from bayesdecode.priors import Prior
+from bayesdecode.spaces import Categories, Space
+from bayesdecode.trials import Trials
+from bayesdecode.walk.chain import Chain
+from bayesdecode.walk.movement import Movement
+from bayesdecode.walk.posterior import WalkPosterior
+from bayesdecode.walk.random_walk import RandomWalk
+from bayesdecode.walk.transition import check_size, transition
+
+
+class WalkPrior(Prior):
+    """A prior over paths, which is flat for any one bin alone."""
+
+    def __init__(self, space: Space, movement: Movement, source: RandomWalk) -> None:
+        check_size(space)
+        step, jump = movement.over(None)
+        steps = "" if isinstance(space, Categories) else f"step {' × '.join(f'{sd:.3g}' for sd in step)}, "
+        per = f"{movement.per:g} s" if movement.per else "bin"
+        name = f"{'causal ' * source.causal}random walk ({steps}jump {jump:.2g} per {per})"
+        super().__init__(space, None, source, name)
+        self.movement, self.causal = movement, source.causal
+
+    def transition_matrix(self, duration: float | None = None) -> np.ndarray:
+        """P(next cell | cell) as a dense (cell, cell) matrix, for bins of this many seconds."""
+        step = transition(self.space, *self.movement.over(duration), np.float64)
+        return np.kron(step.x, step.y) + step.anywhere
+
+    def scaled(self, factor: float) -> WalkPrior:
+        """The same walk with steps `factor` times as long."""
+        return WalkPrior(
+            self.space, replace(self.movement, rates=self.movement.rates * factor**2), self.source
+        )
+
+    def posterior(
+        self,
+        table: Table,
+        trials: Trials,
+        calibration: Calibration = Calibration(),  # noqa: B008 (frozen)
+        path_calibration: Calibration = Calibration(),  # noqa: B008
+    ) -> Posterior:
+        """The walk over the likelihood mapped by `calibration`, with `path_calibration` on its marginals."""
+        return WalkPosterior(self, self._chain(table, trials, calibration), trials, path_calibration)
+
+    def log_marginals(self, log_likelihood: np.ndarray, trials: Trials) -> np.ndarray:
+        """The (bin, cell) log posterior for such a log-likelihood, up to a constant per row."""
+        return self._chain(partial(getitem, log_likelihood), trials, Calibration())(slice(None))
+
+    def to_dataset(self) -> xr.Dataset:
+        movement = self.movement
+        spec = {"source": asdict(self.source), "jump": movement.jump, "per": movement.per}
+        arrays = {"lags": ("walk_lag", movement.lags), "rates": (("walk_lag", "walk_axis"), movement.rates)}
+        return xr.Dataset(arrays, attrs={"kind": "walk", "spec": json.dumps(spec, default=np.generic.item)})
+
+    @staticmethod
+    def from_dataset(dataset: xr.Dataset, space: Space) -> WalkPrior:
+        spec = json.loads(dataset.attrs["spec"])
+        movement = Movement(dataset["lags"].values, dataset["rates"].values, spec["jump"], spec["per"])
+        return WalkPrior(space, movement, RandomWalk(**spec["source"]))
+
+    def _chain(self, table: Table, trials: Trials, calibration: Calibration) -> Chain:
+        segments = np.zeros(len(trials), int) if trials.segments is None else trials.segments
+        return Chain(table, self.space, self.movement, segments, trials.duration, calibration, self.causal)
