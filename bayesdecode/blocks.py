@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import cache
 
 import numpy as np
 from numpy.typing import DTypeLike
+from threadpoolctl import ThreadpoolController
 
 BLOCK_CELLS = 2**17
 BLOCK_ROWS = 2048
+MAX_THREADS = 8
 MAX_VALUES = 1_000_000_000
+
+_ONE_AT_A_TIME = threading.RLock()
 
 
 def rows_per_block(cells: int) -> int:
@@ -26,8 +35,30 @@ def run(
     work: Callable[[slice], tuple[np.ndarray, ...]], slices: list[slice], threaded: bool
 ) -> tuple[np.ndarray, ...]:
     """Each array that `work` returns, joined over the slices."""
-    results = [work(rows) for rows in slices]
+    threads = min(_threads(), len(slices) // 4) if threaded and len(slices) >= 8 else 1
+    if threads < 2:
+        results = [work(rows) for rows in slices]
+    else:
+        # BLAS's own threads would fight these for the cores.
+        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+            results = list(pool.map(work, slices))
     return tuple(np.concatenate(parts) for parts in zip(*results, strict=True))
+
+
+def read(table: Callable[[slice], np.ndarray], rows: slice) -> np.ndarray:
+    """Rows of a table: one call at a time, unless the table has a true `thread_safe` attribute."""
+    with nullcontext() if getattr(table, "thread_safe", False) else _ONE_AT_A_TIME:
+        return table(rows)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _threads() -> int:
+    """As many as BLAS may use, so that OMP_NUM_THREADS and threadpoolctl govern both."""
+    return min([library["num_threads"] for library in _blas().info()] + [os.cpu_count() or 1, MAX_THREADS])
 
 
 def allocate(rows: int, cells: int, dtype: DTypeLike) -> np.ndarray:

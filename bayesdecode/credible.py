@@ -11,7 +11,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdecode import blocks
-from bayesdecode.subgrid.block import FINE
 from bayesdecode.subgrid.mixture import TIE, Mixture
 
 if TYPE_CHECKING:
@@ -108,7 +107,7 @@ class CredibleSet:
         )
 
     def _cut(self, rows: slice) -> tuple[Mixture, np.ndarray, np.ndarray]:
-        mixture = self._posterior._block(rows).mixture(FINE)
+        mixture = self._posterior._block(rows).mixture(fine=True)
         level = mixture.level_holding(self.prob)
         return mixture, level, mixture.share_above(level)
 

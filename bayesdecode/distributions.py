@@ -87,11 +87,9 @@ def _wrapped(
 
 
 def _on_plane(dist: Any, space: Space) -> np.ndarray:
-    shape = tuple(dist.shape.eval(mode="FAST_COMPILE"))
+    shape = tuple(dist.shape.eval(mode="FAST_COMPILE").tolist())
     if len(shape) > 2 or shape[-1:] not in ((), (2,)):
-        raise ValueError(
-            f"The prior has shape {tuple(map(int, shape))}, but a plane needs (2,) for x and y, or (trial, 2)."
-        )
+        raise ValueError(f"The prior has shape {shape}, but a plane needs (2,) for x and y, or (trial, 2).")
     values = _logp(dist, space)(space.points[:, None, :])
     return values if values.ndim == 2 else values.sum(-1)
 

@@ -16,7 +16,7 @@ from bayesdecode import blocks, export, storage
 from bayesdecode.calibration import Calibration
 from bayesdecode.credible import CredibleSet
 from bayesdecode.spaces import Categories, Space
-from bayesdecode.subgrid.block import FINE, Block
+from bayesdecode.subgrid.block import Block
 from bayesdecode.subgrid.modes import count_modes
 from bayesdecode.trials import Trials
 
@@ -60,7 +60,7 @@ class Posterior:
     def _block(self, rows: slice) -> Block:
         """The posterior of these rows, as a table, a prior and a calibration."""
         prior = None if self._prior is None else self._prior.log_density(rows)
-        return Block(self.space, self.table(rows), prior, self.calibration)
+        return Block(self.space, blocks.read(self.table, rows), prior, self.calibration)
 
     @property
     def _block_is_table(self) -> bool:
@@ -70,7 +70,7 @@ class Posterior:
     def _peaks(self, rows: slice, block: Block | None = None) -> Arrays:
         """The MAP and the MLE of these rows, each (row, axis), from their `block` if it is at hand."""
         block = self._block(rows) if block is None else block
-        raw = block if self._block_is_table else Block(self.space, self.table(rows))
+        raw = block if self._block_is_table else Block(self.space, blocks.read(self.table, rows))
         return block.map.point, raw.mle.point
 
     def _moments(self, rows: slice) -> Arrays:
@@ -200,7 +200,7 @@ class Posterior:
 
         def work(rows: slice) -> Arrays:
             block = self._block(rows)
-            mixture = block.mixture(FINE)
+            mixture = block.mixture(fine=True)
             share = mixture.share_above(block.level_at(points[rows]), ties[rows])
             return (np.minimum(mixture.sum(mixture.mass * share), 1),)
 

@@ -14,8 +14,8 @@ from bayesdecode.subgrid.mixture import Mixture
 from bayesdecode.subgrid.patches import interpolate
 from bayesdecode.subgrid.peaks import find_peaks
 
-# The change of log density across one tile: enough for moments, and for the edges of credible sets.
-COARSE, FINE = 0.8, 0.3
+# The change of log density across one tile: enough for moments, and, by the number of axes, for level sets.
+COARSE, FINE = 0.8, {1: 0.15, 2: 0.35}
 
 
 class Peak(NamedTuple):
@@ -88,21 +88,22 @@ class Block:
             level += self._at(self.prior, points)
         return np.where(missing, np.nan, level)
 
-    def mixture(self, tolerance: float = COARSE) -> Mixture:
-        """The posterior as tiles, across each of which the log density changes by about `tolerance`."""
+    def mixture(self, fine: bool = False) -> Mixture:
+        """The posterior as tiles; `fine` ones for ranks and credible sets."""
         space, (value, point) = self.space, self.map
+        tolerance = FINE[space.ndim] if fine else COARSE
         if not space.continuous:
             return Mixture.of_points(space, self.grid - value[:, None])
         arguments = (*self._layout(self.table, self.prior), self._shaping, bool(space.period))
         peaks = np.column_stack([value, self._to_cells(point)])
         ends = np.empty(len(self), np.int64)
-        tiles = np.empty((len(self) * (space.size + int(4 * (8 / tolerance) ** space.ndim)), t.COLUMNS))
+        tiles = np.empty((t.COLUMNS, len(self) * (space.size + int((36 / tolerance) ** space.ndim))))
         while True:
             t.cut_tiles(*arguments, self._as_plane(self.grid), peaks, tolerance, tiles, ends)
-            if ends[-1] <= len(tiles):
+            if ends[-1] <= tiles.shape[1]:
                 break
-            tiles = np.empty((ends[-1], t.COLUMNS))
-        tiles, axes = tiles[: ends[-1]].T, slice(2 - space.ndim, 2)
+            tiles = np.empty((t.COLUMNS, ends[-1]))
+        tiles, axes = tiles[:, : ends[-1]], slice(2 - space.ndim, 2)
         return Mixture(
             space,
             ends,
@@ -110,7 +111,7 @@ class Block:
             centre=space.points[0][:, None] + tiles[t.X : t.Y + 1][axes] * space.cell[:, None],
             sides=tiles[t.WIDTH : t.HEIGHT + 1][axes] * space.cell[:, None],
             level=tiles[t.LEVEL],
-            tilt=tiles[t.TILT_X : t.TILT_Y + 1][axes].copy(),
+            tilt=tiles[t.TILT_X : t.TILT_Y + 1][axes],
             bend=tiles[t.BEND],
         )
 
@@ -141,7 +142,9 @@ class Block:
         middle = np.ravel_multi_index(tuple(n // 2 for n in space.shape), space.shape)
         start = np.where(grid[:, middle] == top, middle, start)
         found = np.empty((len(self), 3))
-        find_peaks(*self._layout(self.table, prior), shaping, bool(space.period), start, found)
+        find_peaks(
+            *self._layout(self.table, prior), shaping, bool(space.period), self._as_plane(grid), start, found
+        )
         return Peak(found[:, 0], space.wrap(space.points[0] + found[:, -space.ndim :] * space.cell))
 
     def _at(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:

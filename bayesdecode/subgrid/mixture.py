@@ -77,7 +77,7 @@ class Mixture:
     @cached_property
     def span(self) -> np.ndarray:
         """The range of log density across each tile."""
-        return np.sqrt(self._steep + self.bend**2 / 60)
+        return np.minimum(np.sqrt(self._steep + self.bend**2 / 60), 2 * np.abs(self.mean_level))
 
     def entropy(self) -> np.ndarray:
         """−E log₂ p."""

@@ -1,6 +1,6 @@
 """A table as one small polynomial per cell.
 
-Along an axis where the table is smooth, the polynomial is the quartic through five cells, so that a normal
+Where the table is smooth, the polynomial is the quartic through five cells along each axis, so that a normal
 peak is exact however narrow. Where it is rough, the cell gets the lesser of its two slopes, or none at an
 extremum, which cannot make a new peak. A patch holds, for the offsets (u, v) from the cell's centre,
 
@@ -12,26 +12,30 @@ from __future__ import annotations
 import numba
 import numpy as np
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+_MATH = {"error_model": "numpy", "fastmath": {"contract", "arcp"}}
+kernel = numba.njit(cache=True, nogil=True, **_MATH)
+# For what kernels call. These allocate nothing, and counting references would double their cost.
+inner = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_MATH)
 
 PATCH_SIZE = 12
 # Fourth differences over second ones: 3.4 for white noise, over 2 at steps, spikes and kinks, and under
-# this limit for any bump whose standard deviation is 1.2 cells or more.
-ROUGH = 1.6
+# this limit for any bump whose standard deviation is 1.3 cells or more.
+ROUGH = 1.3
 
 # A value with its derivatives: f, ∂u, ∂v, ∂uu, ∂uv, ∂vv.
 Taylor = tuple[float, float, float, float, float, float]
 
 
-@kernel
-def _at(table: np.ndarray, i: int, j: int, periodic: bool) -> float:
+@inner
+def at(table: np.ndarray, i: int, j: int, periodic: bool) -> float:
+    """A cell's value; −inf outside the grid."""
     if periodic and not 0 <= j < table.shape[1]:
         j %= table.shape[1]
     inside = 0 <= i < table.shape[0] and 0 <= j < table.shape[1]
     return np.float64(table[i, j]) if inside else -np.inf
 
 
-@kernel
+@inner
 def minmod(a: float, b: float) -> float:
     """The lesser of two slopes; zero if they disagree in sign or either is not finite."""
     if not 0 < a * b < np.inf:
@@ -39,21 +43,21 @@ def minmod(a: float, b: float) -> float:
     return a if abs(a) < abs(b) else b
 
 
-@kernel
-def _along(table: np.ndarray, i: int, j: int, di: int, dj: int, periodic: bool) -> tuple:
+@inner
+def along(table: np.ndarray, i: int, j: int, di: int, dj: int, periodic: bool) -> tuple:
     """Whether the table is smooth in the direction (di, dj), and the four coefficients there."""
     # Seven finite cells, off centre beside an edge or an impossible stimulus.
     low = high = 0
     for _ in range(6):
-        if high - low < 6 and _at(table, i + (low - 1) * di, j + (low - 1) * dj, periodic) > -np.inf:
+        if high - low < 6 and at(table, i + (low - 1) * di, j + (low - 1) * dj, periodic) > -np.inf:
             low -= 1
-        if high - low < 6 and _at(table, i + (high + 1) * di, j + (high + 1) * dj, periodic) > -np.inf:
+        if high - low < 6 and at(table, i + (high + 1) * di, j + (high + 1) * dj, periodic) > -np.inf:
             high += 1
     centre = min(max(0, low + 2), high - 2)
     second = fourth = c1 = c2 = c3 = c4 = 0.0
     a = b = c = d = e = 0.0
     for k in range(low, high + 1):
-        a, b, c, d, e = b, c, d, e, _at(table, i + k * di, j + k * dj, periodic)
+        a, b, c, d, e = b, c, d, e, at(table, i + k * di, j + k * dj, periodic)
         if k >= low + 4:
             d2, d4 = b - 2 * c + d, a - 4 * b + 6 * c - 4 * d + e
             second, fourth = second + abs(d2), fourth + abs(d4)
@@ -61,16 +65,16 @@ def _along(table: np.ndarray, i: int, j: int, di: int, dj: int, periodic: bool) 
                 c3 = (e - 2 * d + 2 * b - a) / 12
                 c4 = d4 / 24
                 c1, c2 = (d - b) / 2 - c3, d2 / 2 - c4
-    if high - low >= 4 and fourth <= ROUGH * second + 0.05 * abs(c1):
+    # Noise passes more easily on fewer cells, and does more harm where the quartic is off centre.
+    limit = ROUGH / 4 if high - low < 6 else ROUGH / 2 if centre else ROUGH
+    if high - low >= 4 and fourth <= limit * second + 0.05 * abs(c1):
         t = -centre
         c1 += t * (2 * c2 + t * (3 * c3 + 4 * t * c4))
         return True, c1, c2 + t * (3 * c3 + 6 * t * c4), c3 + 4 * t * c4, c4
-    here = _at(table, i, j, periodic)
-    slope = minmod(here - _at(table, i - di, j - dj, periodic), _at(table, i + di, j + dj, periodic) - here)
-    return False, slope, 0.0, 0.0, 0.0
+    return False, 0.0, 0.0, 0.0, 0.0
 
 
-@kernel
+@inner
 def fit_patch(table: np.ndarray, i: int, j: int, periodic: bool, patch: np.ndarray) -> None:
     """Fill `patch` for the finite cell (i, j). An empty table stands for a flat one."""
     for k in range(PATCH_SIZE):
@@ -80,11 +84,17 @@ def fit_patch(table: np.ndarray, i: int, j: int, periodic: bool, patch: np.ndarr
     nx, ny = table.shape
     no, yes = np.int64(0), np.int64(1)  # not literals, each of which would be compiled apart
     patch[0] = table[i, j]
-    smooth_v, patch[5], patch[6], patch[7], patch[8] = _along(table, i, j, no, yes, periodic)
-    if nx == 1:
-        return
-    smooth_u, patch[1], patch[2], patch[3], patch[4] = _along(table, i, j, yes, no, periodic)
-    if smooth_u and smooth_v:
+    smooth_v, patch[5], patch[6], patch[7], patch[8] = along(table, i, j, no, yes, periodic)
+    smooth_u = True
+    if nx > 1:
+        smooth_u, patch[1], patch[2], patch[3], patch[4] = along(table, i, j, yes, no, periodic)
+    if not (smooth_u and smooth_v):
+        for k in range(2, 9):
+            patch[k] = 0.0
+        here = patch[0]
+        patch[1] = minmod(here - at(table, i - 1, j, periodic), at(table, i + 1, j, periodic) - here)
+        patch[5] = minmod(here - at(table, i, j - 1, periodic), at(table, i, j + 1, periodic) - here)
+    elif nx > 1:
         x, y = min(max(i, 1), nx - 2), min(max(j, 1), ny - 2)
         uv = uuv = uvv = 0.0
         for du in range(-1, 2):
@@ -99,7 +109,7 @@ def fit_patch(table: np.ndarray, i: int, j: int, periodic: bool, patch: np.ndarr
             patch[9], patch[10], patch[11] = uv, uuv, uvv
 
 
-@kernel
+@inner
 def evaluate(p: np.ndarray, u: float, v: float) -> Taylor:
     """A patch and its derivatives at an offset from its centre."""
     value = p[0] + u * (p[1] + u * (p[2] + u * (p[3] + u * p[4])))
@@ -114,7 +124,7 @@ def evaluate(p: np.ndarray, u: float, v: float) -> Taylor:
     )
 
 
-@kernel
+@inner
 def calibrate(value: float, shaping: tuple[float, float, float]) -> tuple[float, float]:
     """A log-likelihood after the Calibration (peak, exponent, tail), and the slope of that map."""
     peak, exponent, tail = shaping
@@ -124,12 +134,12 @@ def calibrate(value: float, shaping: tuple[float, float, float]) -> tuple[float,
     return -np.log1p(stretch) / tail, exponent / (1 + stretch)
 
 
-@kernel
+@inner
 def _rise(before: float, here: float, after: float) -> float:
     return np.float32(0.33) * abs(after - before) + np.float32(0.25) * abs((before - here) + (after - here))
 
 
-@kernel
+@inner
 def fill_ceiling(table: np.ndarray, periodic: bool, ceiling: np.ndarray) -> None:
     """A cheap upper bound on each cell's patch. Beside an impossible stimulus it is inf or NaN."""
     nx, ny = table.shape
@@ -151,14 +161,14 @@ def fill_ceiling(table: np.ndarray, periodic: bool, ceiling: np.ndarray) -> None
 
 
 @kernel
-def interpolate(tables: np.ndarray, periodic: bool, at: np.ndarray, out: np.ndarray) -> None:
+def interpolate(tables: np.ndarray, periodic: bool, points: np.ndarray, out: np.ndarray) -> None:
     """Each of the (row, nx, ny) tables, or the only one, at its row's point."""
     patch = np.empty(PATCH_SIZE)
-    for row in range(len(at)):
+    for row in range(len(points)):
         table = tables[min(row, len(tables) - 1)]
-        i = min(max(int(at[row, 0] + 0.5), 0), table.shape[0] - 1)
-        j = min(max(int(at[row, 1] + 0.5), 0), table.shape[1] - 1)
+        i = min(max(int(points[row, 0] + 0.5), 0), table.shape[0] - 1)
+        j = min(max(int(points[row, 1] + 0.5), 0), table.shape[1] - 1)
         out[row] = -np.inf
         if table[i, j] > -np.inf:
             fit_patch(table, i, j, periodic, patch)
-            out[row] = evaluate(patch, at[row, 0] - i, at[row, 1] - j)[0]
+            out[row] = evaluate(patch, points[row, 0] - i, points[row, 1] - j)[0]

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesdecode.subgrid.patches import PATCH_SIZE, calibrate, evaluate, fill_ceiling, fit_patch, kernel
+from bayesdecode.subgrid.patches import (
+    PATCH_SIZE,
+    along,
+    at,
+    calibrate,
+    evaluate,
+    fill_ceiling,
+    fit_patch,
+    inner,
+    kernel,
+)
 
 
-@kernel
+@inner
 def _best_step(slope: float, curvature: float, low: float, high: float) -> float:
     """The x in [low, high] that maximises slope · x + curvature · x² / 2, or 0 if all are equal."""
     if curvature < 0:
@@ -17,7 +27,7 @@ def _best_step(slope: float, curvature: float, low: float, high: float) -> float
     return high if slope + curvature * (low + high) / 2 > 0 else low
 
 
-@kernel
+@inner
 def _box_step(gu: float, gv: float, uu: float, uv: float, vv: float, box: tuple) -> tuple[float, float]:
     """The maximum of a quadratic over a box: inside it, or else on one of its sides."""
     u0, u1, v0, v1 = box
@@ -42,9 +52,9 @@ def _box_step(gu: float, gv: float, uu: float, uv: float, vv: float, box: tuple)
     return best_u, best_v
 
 
-@kernel
-def _climb(like: np.ndarray, prior: np.ndarray, shaping: tuple, u: float, v: float, box: tuple) -> tuple:
-    """Newton's method inside a box; the highest (value, u, v) it meets.
+@inner
+def _climb(like: np.ndarray, prior: np.ndarray, shaping: tuple, u: float, v: float) -> tuple:
+    """Newton's method inside a cell; the highest (value, u, v) it meets.
 
     The calibration is replaced by its tangent at each step, which lies below it and so keeps the climb going.
     """
@@ -54,23 +64,85 @@ def _climb(like: np.ndarray, prior: np.ndarray, shaping: tuple, u: float, v: flo
         value, w = calibrate(a[0], shaping)
         if value + b[0] >= best[0]:
             best = (value + b[0], u, v)
-        room = (box[0] - u, box[1] - u, box[2] - v, box[3] - v)
+        room = (-0.5 - u, 0.5 - u, -0.5 - v, 0.5 - v)
         du, dv = _box_step(
             w * a[1] + b[1], w * a[2] + b[2], w * a[3] + b[3], w * a[4] + b[4], w * a[5] + b[5], room
         )
-        if abs(du) + abs(dv) < 1e-7:
+        if abs(du) + abs(dv) < 1e-6:
             break
         u, v = u + du, v + dv
     return best
 
 
-@kernel
-def _reach(table: np.ndarray, prior: np.ndarray, i: int, j: int, periodic: bool) -> float:
-    """How far a peak may lie from a cell's centre toward its neighbour (i, j)."""
-    j = j % table.shape[1] if periodic else j
-    if not (0 <= i < table.shape[0] and 0 <= j < table.shape[1]):
-        return 0.5
-    return 0.75 if table[i, j] > -np.inf and (prior.size == 0 or prior[i, j] > -np.inf) else 0.5
+@inner
+def _possible(table: np.ndarray, prior: np.ndarray, i: int, j: int, periodic: bool) -> bool:
+    return at(table, i, j, periodic) > -np.inf and (prior.size == 0 or at(prior, i, j, periodic) > -np.inf)
+
+
+@inner
+def _is_summit(table: np.ndarray, i: int, j: int, periodic: bool) -> bool:
+    here = table[i, j]
+    if at(table, i, j + 1, periodic) > here or at(table, i, j - 1, periodic) > here:
+        return False
+    return here > -np.inf and max(at(table, i - 1, j, periodic), at(table, i + 1, j, periodic)) <= here
+
+
+@inner
+def _ascend(
+    table: np.ndarray, prior: np.ndarray, shaping: tuple, periodic: bool, i: int, j: int, patches: np.ndarray
+) -> tuple[float, float, float]:
+    """Climb from a cell, through its neighbours if need be, to the nearest top: (value, x, y)."""
+    like, belief, ny = patches[0], patches[1], table.shape[1]
+    best, x, y, idle = -np.inf, 0.0, 0.0, 0
+    while idle < 3:
+        fit_patch(table, i, j % ny, periodic, like)
+        fit_patch(prior, i, j % ny, periodic, belief)
+        value, u, v = _climb(like, belief, shaping, np.float64(0), np.float64(0))
+        if shaping[2] > 0:
+            # Under a heavy tail, the likelihood's own peak may be a second one in the same cell.
+            _, u2, v2 = _climb(like, belief, (shaping[0], shaping[1], 0.0), u, v)
+            other = _climb(like, belief, shaping, u2, v2)
+            if other[0] > value:
+                value, u, v = other
+        di, dj = int(2.0001 * u), int(2.0001 * v)
+        idle += value <= best
+        # Patches differ a little where they meet, so a top just across the border may seem lower than it.
+        if value > best or (value > best - 0.5 and abs(i + u - x) + abs(j + v - y) < 0.1):
+            best, x, y = max(value, best), i + u, j + v
+        if di and not _possible(table, prior, i + di, j, periodic):
+            di = 0
+        if dj and not _possible(table, prior, i + di, j + dj, periodic):
+            dj = 0
+        if di == 0 and dj == 0:
+            break
+        i, j = i + di, j + dj
+    return best, x, y
+
+
+@inner
+def _steady(grid: np.ndarray, x: float, y: float, di: int, dj: int, periodic: bool) -> float:
+    """The move along (di, dj) to the top of a broad peak, as cells far apart place it.
+
+    Among near cells, which differ by next to nothing, rounding errors would decide.
+    """
+    i, j = int(np.floor(x + 0.5)), int(np.floor(y + 0.5))
+    top, stride = at(grid, i, j, periodic), 1
+    while stride < max(grid.shape) / 16:
+        before = at(grid, i - stride * di, j - stride * dj, periodic)
+        if not 2 * top - before - at(grid, i + stride * di, j + stride * dj, periodic) < 0.03:
+            break
+        stride *= 2
+    if stride < 4:
+        return 0.0
+    smooth, c1, c2, c3, _ = along(grid, i, j, stride * di, stride * dj, periodic)
+    if not (smooth and abs(c1) < -c2 / 2):
+        return 0.0
+    t = -c1 / (2 * c2)
+    t = -stride * c1 / (2 * c2 + 3 * c3 * t)
+    cells = int(np.floor(t + 0.5))
+    if not at(grid, i + cells * di, j + cells * dj, periodic) > top - 2e-3:
+        return 0.0
+    return t - (x - i) * di - (y - j) * dj
 
 
 @kernel
@@ -79,56 +151,52 @@ def find_peaks(
     priors: np.ndarray,
     shapings: np.ndarray,
     periodic: bool,
+    grids: np.ndarray,
     start: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write each row's highest (value, x, y) of calibrated table + prior to `out`.
+    """Write each row's highest (value, x, y) of calibrated table + prior to `out`; `grids` holds that sum.
 
-    The search begins in the cell `start`, and visits every other whose ceiling is above the best so far.
+    The search climbs from the cell `start`, then from each other summit whose ceiling is above the best so far.
     """
     _, nx, ny = tables.shape
-    like, belief = np.empty(PATCH_SIZE), np.empty(PATCH_SIZE)
+    patches = np.empty((2, PATCH_SIZE))
     ceiling, prior_ceiling = np.empty((nx, ny), tables.dtype), np.empty((nx, ny), tables.dtype)
-    bounds, prior_bounds = ceiling.reshape(nx * ny), prior_ceiling.reshape(nx * ny)
-    cell = (-0.5, 0.5, -0.5, 0.5)
     for row in range(len(tables)):
-        table, prior = tables[row], priors[min(row, len(priors) - 1)]
+        table, prior, grid = tables[row], priors[min(row, len(priors) - 1)], grids[row]
         shaping = (shapings[row, 0], shapings[row, 1], shapings[row, 2])
         fill_ceiling(table, periodic, ceiling)
-        if prior.size:
-            if row < len(priors):
-                fill_ceiling(prior, periodic, prior_ceiling)
-            for k in range(nx * ny):
-                bounds[k] = calibrate(np.float64(bounds[k]), shaping)[0] + prior_bounds[k]
-        best, x, y = -np.inf, 0.0, 0.0
-        k, following = start[row], 0
-        while k < nx * ny:
-            i, j = k // ny, k % ny
-            if table[i, j] > -np.inf and (prior.size == 0 or prior[i, j] > -np.inf):
-                fit_patch(table, i, j, periodic, like)
-                fit_patch(prior, i, j, periodic, belief)
-                value, u, v = _climb(like, belief, shaping, 0.0, 0.0, cell)
-                if shaping[2] > 0:
-                    # Under a heavy tail, the likelihood's own peak may be a second one in the same cell.
-                    _, u2, v2 = _climb(like, belief, (shaping[0], shaping[1], 0.0), u, v, cell)
-                    other = _climb(like, belief, shaping, u2, v2, cell)
-                    if other[0] > value:
-                        value, u, v = other
-                if value > best:
-                    best, x, y = value, i + u, j + v
-                    if max(abs(u), abs(v)) > 0.4999:
-                        # Neighbouring patches differ a little where they meet: follow this one to its top.
-                        box = (
-                            -_reach(table, prior, i - 1, j, periodic),
-                            _reach(table, prior, i + 1, j, periodic),
-                            -_reach(table, prior, i, j - 1, periodic),
-                            _reach(table, prior, i, j + 1, periodic),
-                        )
-                        _, u, v = _climb(like, belief, shaping, u, v, box)
-                        if max(abs(u), abs(v)) < 0.7499:
-                            x, y = i + u, j + v
-            k = following
-            while k < nx * ny and (bounds[k] <= best or k == start[row]):
-                k += 1
-            following = k + 1
-        out[row, 0], out[row, 1], out[row, 2] = best, x, y
+        if prior.size and row < len(priors):
+            fill_ceiling(prior, periodic, prior_ceiling)
+        best = _ascend(table, prior, shaping, periodic, start[row] // ny, start[row] % ny, patches)
+        for i in range(nx):
+            if prior.size == 0 and _count_above(ceiling, i, best[0]) == 0:
+                continue
+            for j in range(ny):
+                if prior.size == 0:
+                    if ceiling[i, j] <= best[0] or not _is_summit(table, i, j, periodic):
+                        continue
+                elif (
+                    not (_is_summit(grid, i, j, periodic) or _is_summit(table, i, j, periodic))
+                    or calibrate(np.float64(ceiling[i, j]), shaping)[0] + prior_ceiling[i, j] <= best[0]
+                    or grid[i, j] == -np.inf
+                ):
+                    continue
+                if i * ny + j != start[row]:
+                    other = _ascend(table, prior, shaping, periodic, i, j, patches)
+                    best = other if other[0] > best[0] else best
+        value, x, y = best
+        no, yes = np.int64(0), np.int64(1)
+        y += _steady(grid, x, y, no, yes, periodic)
+        if nx > 1:
+            x += _steady(grid, x, y, yes, no, periodic)
+        out[row, 0], out[row, 1], out[row, 2] = value, x, y
+
+
+@inner
+def _count_above(ceiling: np.ndarray, i: int, level: float) -> int:
+    """A loop without branches, which the compiler runs on many cells at once."""
+    count = 0
+    for j in range(ceiling.shape[1]):
+        count += not ceiling[i, j] <= level
+    return count

@@ -11,31 +11,32 @@ from bayesdecode.subgrid.patches import (
     evaluate,
     fill_ceiling,
     fit_patch,
+    inner,
     kernel,
     minmod,
 )
 
-# The columns of a tile: its cell; centre and sides, in cells; the log density at its centre, below the
+# The entries of a tile: its cell; centre and sides, in cells; the log density at its centre, below the
 # row's highest; and the first and second differences of that across the tile, the second summed over axes.
 CELL, X, Y, WIDTH, HEIGHT, LEVEL, TILT_X, TILT_Y, BEND = range(9)
 COLUMNS = 9
-# Nats below the highest density, past which a tile is left out, and past which it is not worth halving.
-NEGLIGIBLE, MINOR = 40.0, 14.0
+# Nats below the highest density, past which a tile is left out, is not worth halving, or needs no patch.
+NEGLIGIBLE, MINOR, LOW = 40.0, 14.0, 7.0
 SMALLEST = 2.0**-24
 
 
-@kernel
+@inner
 def _highest(t: Taylor, width: float, height: float) -> float:
     """An upper bound over a tile, from the derivatives at its centre."""
     bend = abs(t[3]) * width * width + 2 * abs(t[4]) * width * height + abs(t[5]) * height * height
     return t[0] + (abs(t[1]) * width + abs(t[2]) * height) / 2 + bend / 8
 
 
-@kernel
+@inner
 def _put(tiles: np.ndarray, n: int, tile: tuple) -> int:
-    if n < len(tiles):
+    if n < tiles.shape[1]:
         for column in range(COLUMNS):
-            tiles[n, column] = tile[column]
+            tiles[column, n] = tile[column]
     return n + 1
 
 
@@ -51,7 +52,7 @@ def cut_tiles(
     tiles: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """Fill `tiles`, row after row, and `ends` with the count so far, which runs on if `tiles` is too short.
+    """Fill `tiles`, (column, tile), and `ends` with the count so far, which runs on if `tiles` is too short.
 
     `grids` is the log posterior at the cell centres and `peaks` its highest (value, x, y). Near the top, the
     log density changes by at most `tolerance` across a tile. Along one axis, tiles come in order.
@@ -71,11 +72,11 @@ def cut_tiles(
                 here, cell = np.float64(grid[i, j]), np.float64(i * ny + j)
                 if here == -np.inf:
                     continue
-                if top - here > 5 / tolerance:
+                if top - here > LOW and 0 < j < ny - 1 and (nx == 1 or 0 < i < nx - 1):
                     # Most cells lie in a low, gentle tail, and need no patch.
-                    left, right = here - grid[i, max(j - 1, 0)], grid[i, min(j + 1, ny - 1)] - here
+                    left, right = here - grid[i, j - 1], grid[i, j + 1] - here
                     down, up = here - grid[max(i - 1, 0), j], grid[min(i + 1, nx - 1), j] - here
-                    if max(abs(left), abs(right), abs(down), abs(up)) < tolerance:
+                    if max(abs(left), abs(right), abs(down), abs(up)) < 1:
                         if top - here < NEGLIGIBLE:
                             shape = (here - top, minmod(down, up), minmod(left, right), 0.0)
                             n = _put(tiles, n, (cell, np.float64(i), np.float64(j), 1.0, 1.0) + shape)
