@@ -47,6 +47,7 @@ def read(
     period: float | None = None,
     categorical: bool = False,
     decoder: Any = None,
+    require_stimulus: bool = True,
     sheet: str | None = None,
     decimal: str | None = None,
     trial_axis: int | None = None,
@@ -74,6 +75,7 @@ def read(
         period: The length of one turn of the stimulus. By default the file's "period".
         categorical: Take the stimulus as labels, even where some look like numbers.
         decoder: A decoder, whose labels then pick out the units.
+        require_stimulus: If False, a file without the named stimulus is read without one.
         sheet: The sheet of a workbook.
         decimal: "." or ",", for numbers such as 1,234.
         trial_axis: 0 if a matrix has a row per trial, 1 if a column. By default the lengths decide.
@@ -108,7 +110,6 @@ def read(
         period=period,
         categorical=categorical or (decoder is not None and isinstance(decoder.space, Categories)),
         known_units=None if decoder is None else decoder.units,
-        expected_stimulus=getattr(decoder, "stimulus_name", None),
         sheet=sheet,
         decimal=decimal,
         trial_axis=trial_axis,
@@ -120,7 +121,7 @@ def read(
         lag=lag,
         sample_rate=sample_rate,
     )
-    return _read(Path(path).expanduser(), request)
+    return _read(Path(path).expanduser(), request if require_stimulus else request.if_present())
 
 
 def _read(path: Path, request: Request) -> xr.DataArray:

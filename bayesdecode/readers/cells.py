@@ -76,7 +76,9 @@ def read_workbook(path: Path, request: Request) -> pd.DataFrame:
 
 def numbers(column: pd.Series) -> np.ndarray:
     """The values of a column that has to be numeric, or an error that points to the cell that is not."""
-    parsed = column if column.dtype.kind in "biuf" else _parse(column)
+    if column.dtype.kind in "biuf" and not np.isinf(values := column.to_numpy()).any():
+        return values
+    parsed = _parse(column)
     bad = column[(parsed.isna() & column.notna()) | np.isinf(parsed)]
     if len(bad):
         raise ValueError(
@@ -124,13 +126,12 @@ def _data_sheet(sheets: dict[str, list], request: Request) -> str:
 
 def _header_row(rows: list, request: Request) -> int:
     """The first row that is about as wide as the table and, if any does, holds a name asked for."""
-    filled = [{key(text) for cell in row if (text := _text(cell))} for row in rows]
     widths = [sum(bool(_text(cell)) for cell in row) for row in rows]
     if not any(widths):
         raise ValueError("The file is empty.")
     wanted, widest = _wanted(request), max(widths)
     wide = [i for i, width in enumerate(widths) if 2 * width > widest]
-    named = [i for i in wide if filled[i] & wanted]
+    named = [i for i in wide if wanted & {key(cell) for cell in set(rows[i])}]
     # An index column has no name, so a header may be one cell short.
     full = [i for i in named or wide if widths[i] >= widest - 1]
     return (full or named or wide)[0]
@@ -155,7 +156,7 @@ def _table(rows: list, header: int, body: pd.DataFrame, request: Request) -> pd.
     # An empty row turns the trial or unit 7 into 7.0.
     floats = table.select_dtypes("float")
     whole = ((floats == floats.round()) & (floats.abs() < 2**53)).all()
-    return table.astype(dict.fromkeys(floats.columns[whole], int))
+    return table.astype(dict.fromkeys(floats.columns[whole], int)) if whole.any() else table
 
 
 def _without_footnotes(body: pd.DataFrame, request: Request) -> pd.DataFrame:

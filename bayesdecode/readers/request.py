@@ -14,7 +14,10 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `read`, which documents them. `known_units` are those of its `decoder`."""
+    """The arguments of `read`, which documents them.
+
+    `known_units` are those of its `decoder`, and `expected_stimulus` is a stimulus that is not required.
+    """
 
     stimulus: str | None = None
     units: Sequence[str] | None = None

@@ -23,7 +23,7 @@ _TASK_WORD = re.compile(
 
 def unit_columns(table: pd.DataFrame, reserved: list[str], request: Request) -> dict[str, str]:
     """The label of each column that is a unit. `reserved` columns, such as the stimulus, never are."""
-    free = [name for name in table if name not in set(reserved)]
+    free = [name for name in table if name not in reserved]
     if request.units is not None:
         if both := [name for name in request.units if matches(name, reserved) and not matches(name, free)]:
             raise ValueError(f"{listing(both)} describes the trials, so it cannot also be a unit.")
@@ -93,10 +93,12 @@ def _numbered_family(table: pd.DataFrame, free: list[str]) -> list[str]:
     numeric = {f: names for f, names in families.items() if any(is_mostly_numbers(table[n]) for n in names)}
     numbered = [names for family, names in numeric.items() if "#" in family]
     several = [names for names in numbered if len(names) > 1] or numbered
-    if len(several) == 1 and len(several[0]) > len(numeric) - 1:
-        return several[0]
-    if len(several) == 1 and re.match(UNIT_WORDS.replace(" ", "|"), key(several[0][0])):
-        return several[0]
+    if len(several) == 1:
+        outnumbers_the_rest = len(several[0]) >= len(numeric)
+        if outnumbers_the_rest or re.match(
+            rf"{UNIT_WORDS.replace(' ', '|')}|(n|u|ch)#", _family(several[0][0])
+        ):
+            return several[0]
     shown = listing(names[0] if len(names) == 1 else f"{names[0]}:{names[-1]}" for names in numeric.values())
     raise ValueError(
         f"The names do not show which columns are units (candidates: {shown}). Say so with "

@@ -1,0 +1,26 @@
+"""Saved decoders that remember what their stimulus was called, so that `decode` finds it in new files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+
+from bayesdecode.storage import atomic, load
+
+
+def save_decoder(decoder: Any, path: Path, stimulus_name: str) -> None:
+    with atomic(path) as temporary:
+        decoder.save(temporary)
+        with h5netcdf.File(temporary, "a") as file:
+            file.attrs["stimulus_name"] = stimulus_name
+
+
+def load_decoder(path: Path) -> tuple[Any, str | None]:
+    """The decoder, and the name of its stimulus if a command saved it."""
+    decoder = load(path)
+    if not hasattr(decoder, "decode"):
+        raise ValueError(f"{path} holds a posterior. Give the decoder that 'bayesdecode fit' saved.")
+    with h5netcdf.File(path.expanduser(), "r") as file:
+        return decoder, file.attrs.get("stimulus_name")

@@ -1,0 +1,136 @@
+"""From the options and the data to a space, a model and a fitted decoder."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import bayesdecode as bd
+from bayesdecode.cli.inputs import read_data, stimulus_of
+from bayesdecode.cli.output import say
+from bayesdecode.spaces import Categories, Circle, Line, Plane, Space
+from bayesdecode.trials import as_trials
+
+MAX_CONDITIONS = 40  # more distinct values than this are samples of a continuum
+
+
+def data_and_model(args: argparse.Namespace) -> tuple[xr.DataArray, Any]:
+    """The responses and the model to fit to them, checked against each other."""
+    if args.model is not None:
+        model = _model_from_file(args)
+        data = read_data(args, period=model.space.period, categorical=isinstance(model.space, Categories))
+        as_trials(data, space=model.space)
+        say(args, f"Model: from {args.model}, on {model.space!r}.")
+        return data, model
+    data = read_data(args, period=args.period, categorical=args.space == "categories")
+    space, reason = choose_space(data, args)
+    as_trials(data, space=space)
+    say(args, f"Space: {space!r}, {reason}")
+    return data, bd.Model(space, prior=bd.priors.RandomWalk() if args.walk else None)
+
+
+def fit_options(model: Any, args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `model.fit`. A user's own model need not take those that were not asked for."""
+    asked = {name: value for name in ("method", "draws", "chains") if (value := getattr(args, name))}
+    options = {"seed": args.seed, "progressbar": not args.quiet, **asked}
+    parameters = inspect.signature(model.fit).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return options
+    if refused := [name for name in asked if name not in parameters]:
+        raise ValueError(f"This model's fit takes no {refused[0]}. Leave out --{refused[0]}.")
+    return {name: value for name, value in options.items() if name in parameters}
+
+
+def choose_space(data: xr.DataArray, args: argparse.Namespace) -> tuple[Space, str]:
+    """The space that the stimulus and the options call for, and the reason in words."""
+    stimulus, period = np.asarray(stimulus_of(data)), data.attrs.get("period")
+    known = stimulus[~pd.isna(stimulus).reshape(len(stimulus), -1).any(1)]
+    if len(values := np.unique(known, axis=None if known.ndim == 1 else 0)) < 2:
+        raise ValueError("The stimulus has fewer than two different values, so there is nothing to decode.")
+    kind, reason = _kind(values, period, args)
+    if kind == "categories":
+        if len(values) > len(known) / 2:
+            raise ValueError(
+                f"The stimulus has {len(values):,} different labels on {len(known):,} trials, too few trials "
+                "of each to learn from. Check that --stimulus names the right column."
+            )
+        return Categories(values), f"as {reason}."
+    grid: dict[str, Any] = {} if args.grid is None else {"grid": args.grid}
+    advice = " If it is an angle, give --period." if kind == "line" and args.space is None else ""
+    if kind != "plane" and not grid and len(values) <= min(MAX_CONDITIONS, len(known) / 2):
+        grid = {"grid": values.astype(float)}
+        advice += " Only the values shown are candidates; for a continuum, give --grid 200."
+    if kind == "circle":
+        return Circle(float(data.attrs["period"]), **grid), f"as {reason}.{advice}"
+    limits = np.column_stack([values.min(0), values.max(0)]).astype(float)
+    if args.limits is not None:
+        if len(args.limits) != limits.size:
+            raise ValueError(f"--limits takes {limits.size} numbers on a {kind}: LOW HIGH for each axis.")
+        limits = np.reshape(args.limits, limits.shape)
+    space = Line(*limits[0], **grid) if kind == "line" else Plane(*limits, **grid)
+    return space, f"as {reason}.{advice}"
+
+
+def _kind(values: np.ndarray, period: float | None, args: argparse.Namespace) -> tuple[str, str]:
+    labels = values.dtype.kind not in "biuf"
+    if values.ndim == 2:
+        kind, reason = "plane", "the stimulus has two columns"
+    elif labels:
+        kind, reason = "categories", "the stimulus is text"
+    elif len(values) == 2 and args.grid is None and args.limits is None:
+        kind, reason = "categories", "the stimulus has two values"
+    elif period is not None:
+        kind, reason = "circle", "the stimulus has a period"
+    else:
+        kind, reason = "line", "the stimulus is a number with no period"
+    if args.space not in (None, kind):
+        if labels or values.ndim == 2:
+            raise ValueError(f"--space {args.space} does not suit this data, as {reason}.")
+        if args.space == "plane":
+            raise ValueError("A plane needs two columns, as in --stimulus x,y.")
+        if args.space == "circle" and period is None:
+            raise ValueError(
+                "A circle needs --period: 360 or 2pi for a direction, 180 or pi for an orientation."
+            )
+        kind, reason = args.space, "--space says"
+    unused = {
+        "period": kind != "circle" and (args.space is not None or labels or kind == "plane"),
+        "grid": kind == "categories",
+        "limits": kind in ("categories", "circle"),
+    }
+    for name, applies in unused.items():
+        if applies and getattr(args, name) is not None:
+            raise ValueError(f"--{name} has no meaning here: the space is '{kind}', as {reason}.")
+    return kind, reason
+
+
+def _model_from_file(args: argparse.Namespace) -> Any:
+    path: Path = args.model
+    if clash := [name for name in ("space", "grid", "limits", "walk") if getattr(args, name)]:
+        raise ValueError(f"--{clash[0]} cannot go with --model: the space and the prior are those in {path}.")
+    if not path.is_file():
+        raise ValueError(f"There is no model file {path}.")
+    # As for any script, the files beside it can be imported.
+    sys.path.append(str(path.resolve().parent))
+    try:
+        model: Any = runpy.run_path(str(path)).get("model")
+    except (Exception, SystemExit) as error:
+        lines = [
+            step.lineno for step in traceback.extract_tb(error.__traceback__) if step.filename == str(path)
+        ]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise ValueError(f"{where}: {type(error).__name__}: {error}") from error
+    if not (isinstance(getattr(model, "space", None), Space) and hasattr(model, "fit")):
+        raise ValueError(f"{path} must define `model`: a bd.Model, or any object with .space and .fit.")
+    if args.period is not None and not np.isclose(args.period, model.space.period or 0):
+        raise ValueError(f"--period {args.period:g} contradicts the model's space, {model.space!r}.")
+    return model

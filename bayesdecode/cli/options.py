@@ -1,0 +1,98 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+
+def positive(text: str) -> float:
+    if not 0 < (value := float(text)) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return value
+
+
+def at_least(low: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) < 2**32):
+            raise argparse.ArgumentTypeError(f"{text} is not a whole number from {low} to {2**32 - 1}")
+        return int(text)
+
+    return whole_number
+
+
+def period(text: str) -> float:
+    """A number, or a multiple of π written as in 2pi."""
+    factor, pi, rest = text.lower().replace("π", "pi").partition("pi")
+    return positive(factor.rstrip("*") or "1") * math.pi if pi and not rest else positive(text)
+
+
+def seconds_or_name(text: str) -> float | str:
+    try:
+        return positive(text)
+    except ValueError:
+        return text
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+    """-o, and the options that every command has."""
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar=metavar, help=meaning)
+    add("--force", action="store_true", help="replace earlier results")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="of all random numbers (default: 0)")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+
+
+def add_data(parser: argparse.ArgumentParser, *, needs_stimulus: bool) -> None:
+    """DATA, and the arguments of `bd.read`."""
+    formats = "a .csv, .tsv, .xlsx, .npz, .mat, .nc or .nwb file, or a Phy or Kilosort folder"
+    parser.add_argument("data", type=Path, metavar="DATA", help=formats)
+    add = parser.add_argument_group("reading").add_argument
+    add(
+        "--stimulus",
+        metavar="NAME",
+        required=needs_stimulus,
+        help="the column or variable with the stimulus; x,y for a plane",
+    )
+    add(
+        "--units",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        action="extend",
+        metavar="NAMES",
+        help="which are units: a,b,c or FIRST:LAST or 'cell*' (default: the numbered columns)",
+    )
+    add("--responses", metavar="NAME", help="the variable with the responses; in long form, the column")
+    add("--duration", type=seconds_or_name, metavar="S", help="seconds per trial, or the column with them")
+    add("--groups", metavar="NAME", help="the column whose rows stay together in cross-validation")
+    add("--segments", metavar="NAME", help="the column that is equal on consecutive time bins")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', for numbers such as 1,234")
+    add("--trial-axis", type=int, choices=[0, 1], help="whether a matrix has trials in rows (0) or columns")
+    add = parser.add_argument_group("spike times").add_argument
+    add("--events", type=Path, metavar="FILE", help="the trials or the tracking, timed in seconds")
+    add("--intervals", metavar="NAME", help="the NWB table of trials, or of epochs")
+    add("--align", metavar="NAME", help="the column with the time of each trial or sample")
+    add("--window", type=float, nargs=2, metavar=("FROM", "TO"), help="seconds around it in which to count")
+    add("--bin-width", type=positive, metavar="S", help="seconds per time bin")
+    add("--lag", type=float, default=0.0, metavar="S", help="seconds by which spikes follow the stimulus")
+    add("--sample-rate", type=positive, metavar="HZ", help="for spike times that count samples")
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    """The space, the model and how it is fitted."""
+    add = parser.add_argument_group("model").add_argument
+    add("--period", type=period, metavar="P", help="the stimulus is an angle: 360, 180, 2pi or pi")
+    add(
+        "--space",
+        choices=["line", "circle", "plane", "categories"],
+        help="the kind of stimulus (default: chosen from its values)",
+    )
+    add("--grid", type=at_least(2), metavar="N", help="decode on a continuum of N cells per axis")
+    add("--limits", type=float, nargs="+", metavar="X", help="LOW HIGH of each axis (default: the data's)")
+    add("--walk", action="store_true", help="rows are time bins: use a random-walk prior")
+    add("--model", type=Path, metavar="FILE", help="run this Python file, and fit the `model` it defines")
+    add("--method", choices=["nuts", "vi"], help="nuts (the default), or vi for a fast approximation")
+    add("--draws", type=at_least(1), metavar="N", help="posterior draws per chain")
+    add("--chains", type=at_least(1), metavar="N", help="number of chains")
