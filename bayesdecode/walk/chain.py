@@ -20,9 +20,19 @@ CHUNK = 2**16  # Entries that stay in the processor's cache.
 AHEAD, BEHIND, BEST = "ahead", "behind", "best"
 
 
-def precision(table_dtype: Any, jump: float, cells: int) -> type:
+def precision(table_dtype: Any, jump: float, states: int) -> type:
     """Single precision serves a single-precision table, unless jumps are too rare for its range."""
-    return np.float32 if table_dtype == np.float32 and jump / cells >= 1e-10 else np.float64
+    return np.float32 if table_dtype == np.float32 and jump / states >= 1e-10 else np.float64
+
+
+def per_state(values: np.ndarray, directions: int) -> np.ndarray:
+    """(row, cell) values, repeated for each direction of travel."""
+    return values if directions == 1 else np.repeat(values, directions, axis=1)
+
+
+def per_cell(values: np.ndarray, directions: int) -> np.ndarray:
+    """(row, state) values, summed over the directions of travel."""
+    return values if directions == 1 else values[:, ::2] + values[:, 1::2]
 
 
 def emission(table: np.ndarray, calibration: Calibration, log: np.ndarray, plain: np.ndarray) -> None:
@@ -62,8 +72,9 @@ class Chain:
         self._restart = np.r_[True, np.diff(segments) != 0, True]
         seconds = np.pad(np.zeros(len(self)) if duration is None else duration, 1, "edge")
         self._interval = np.round((seconds[:-1] + seconds[1:]) / 2, 9)
-        self._dtype = precision(table(slice(0, 1)).dtype, movement.over(seconds.min())[1], space.size)
-        self._edges = _block_edges(self._restart, max(BLOCK // space.size, 1))
+        self._directions, self._states = movement.directions, movement.directions * space.size
+        self._dtype = precision(table(slice(0, 1)).dtype, movement.over(seconds.min()).jump, self._states)
+        self._edges = _block_edges(self._restart, max(BLOCK // self._states, 1))
         self._checkpoints: dict[tuple[str, int], np.ndarray] = {}
         self._latest: tuple[int, np.ndarray] | None = None
 
@@ -75,7 +86,7 @@ class Chain:
 
     def __call__(self, rows: slice) -> np.ndarray:
         wanted = np.arange(*rows.indices(len(self)))
-        out = np.empty((len(wanted), self.space.size), self._dtype)
+        out: np.ndarray = np.empty((len(wanted), self.space.size), self._dtype)
         blocks = np.searchsorted(self._edges, wanted, side="right") - 1
         for start, stop in _runs(np.diff(blocks) != 0) if len(wanted) else ():
             latest = self._latest
@@ -97,19 +108,27 @@ class Chain:
         """Slices of these bins, last first, with the cells (row, draw) of paths from the joint posterior."""
         cells = np.full(draws, -1)
         if not self._restart[stop]:
-            log = self(slice(stop, stop + 1))[0].astype(float)
-            cells = rng.choice(self.space.size, draws, p=np.exp(log - np.logaddexp.reduce(log)))
+            block = int(np.searchsorted(self._edges, stop, side="right")) - 1
+            _, likelihood, product = self._messages(block)
+            weight = likelihood[stop - self._edges[block]].astype(float) * product[stop - self._edges[block]]
+            cells = rng.choice(self._states, draws, p=weight / weight.sum())
         return self._trace_back(AHEAD, start, stop, cells, rng)
 
     def _log_marginals(self, block: int) -> np.ndarray:
+        log, _, product = self._messages(block)
+        product = per_cell(product, self._directions)
+        log += np.log(product, out=product)
+        return log
+
+    def _messages(self, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The block's emission, and the product (row, state) of the messages that reach each row."""
         kinds = [AHEAD] if self.causal else [AHEAD, BEHIND]
         entering = [self._entering(kind, block) for kind in kinds]
         log, likelihood = self._emission(block)
-        product = np.ones_like(log)
+        product = np.ones_like(likelihood)
         for kind, message in zip(kinds, entering, strict=True):
             self._sweep(kind, block, likelihood, message, product)
-        log += np.log(product, out=product)
-        return log
+        return log, likelihood, product
 
     def _trace_back(
         self, kind: str, start: int, stop: int, cells: np.ndarray, rng: np.random.Generator
@@ -129,16 +148,20 @@ class Chain:
                 for top in range(high, low, -size):
                     rows = slice(max(top - size, low), top)
                     beliefs = belief[rows.start - first : rows.stop - first]
-                    yield rows, kernels.trace_back(beliefs, step, cells, rng, kind != BEST)
+                    yield (
+                        rows,
+                        kernels.trace_back(beliefs, step, cells, rng, kind != BEST) // self._directions,
+                    )
 
     def _emission(self, block: int) -> tuple[np.ndarray, np.ndarray]:
+        """The log-likelihood (row, cell), and the likelihood (row, state)."""
         first, end = self._edges[block : block + 2]
         log, plain = (np.empty((end - first, self.space.size), self._dtype) for _ in range(2))
         size = max(CHUNK // self.space.size, 64)
         for start in range(0, end - first, size):
             table = self.table(slice(first + start, min(first + start + size, end)))
             emission(table, self.calibration, log[start : start + size], plain[start : start + size])
-        return log, plain
+        return log, per_state(plain, self._directions)
 
     def _entering(self, kind: str, block: int) -> np.ndarray:
         """The message that enters a block, swept on from the nearest checkpoint or restart."""
@@ -146,12 +169,12 @@ class Chain:
         origin = block
         while (kind, origin) not in self._checkpoints:
             if self._restart[self._edges[origin + (kind == BEHIND)]]:
-                self._checkpoints[kind, origin] = np.ones(self.space.size, self._dtype)
+                self._checkpoints[kind, origin] = np.ones(self._states, self._dtype)
             else:
                 origin -= direction
         for passed in range(origin, block, direction):
-            scratch, likelihood = self._emission(passed)
-            self._sweep(kind, passed, likelihood, self._checkpoints[kind, passed], scratch)
+            likelihood = self._emission(passed)[1]
+            self._sweep(kind, passed, likelihood, self._checkpoints[kind, passed], np.zeros_like(likelihood))
         return self._checkpoints[kind, block]
 
     def _sweep(
@@ -179,7 +202,7 @@ class Chain:
         for start, stop in reversed(runs) if backward else runs:
             if intervals[start] != known:
                 known = intervals[start]
-                step = transition(self.space, *self.movement.over(known), self._dtype)
+                step = transition(self.space, self.movement.over(known), self._dtype, backward)
             rows = np.arange(stop - 1, start - 1, -1) if backward else np.arange(start, stop)
             yield rows, step, restart[stop if backward else start]
 

@@ -19,7 +19,7 @@ def sum_product(
 ) -> None:
     """For each of `rows` in turn, multiply `out` by `message`, and carry `message` one bin on in place.
 
-    The step is symmetric, so one recursion serves both directions.
+    With the transposed step and the rows reversed, this is the backward recursion.
     """
     n, shape = len(message), (len(step.x), len(step.y))
     belief, half = np.empty(n, message.dtype), np.empty(shape, message.dtype)
@@ -84,7 +84,10 @@ def max_product(
 def trace_back(
     belief: np.ndarray, step: Transition, cells: np.ndarray, rng: np.random.Generator, draw: bool
 ) -> np.ndarray:
-    """Extend paths back in time from `cells` (−1: a segment's end), by a draw or by the best cell."""
+    """Extend paths back in time from `cells` (−1: a segment's end), by a draw or by the best cell.
+
+    `step` is the transposed one.
+    """
     nx, ny = len(step.x), len(step.y)
     weights, out = np.empty(nx * ny), np.empty((len(belief), len(cells)), np.int64)
     for t in range(len(belief) - 1, -1, -1):

@@ -13,7 +13,7 @@ from bayesdecode.priors import Prior
 from bayesdecode.spaces import Categories
 from bayesdecode.subgrid.block import Block
 from bayesdecode.walk import kernels
-from bayesdecode.walk.chain import emission, precision
+from bayesdecode.walk.chain import emission, per_cell, per_state, precision
 from bayesdecode.walk.prior import WalkPrior
 from bayesdecode.walk.transition import transition
 
@@ -94,12 +94,15 @@ class Filter:
         return self._advance(self._log_likelihood(responses))
 
     def _advance(self, table: np.ndarray) -> Belief:
-        space = self.prior.space
+        space, directions = self.prior.space, self.prior.movement.directions
         if self._ahead is None:
-            step, jump = self.prior.movement.over(self.duration)
-            dtype = precision(table.dtype, jump, space.size)
-            self._step, self._ahead = transition(space, step, jump, dtype), np.ones(space.size, dtype)
-        log, likelihood, predicted = np.ones((3, 1, space.size), self._ahead.dtype)
+            step = self.prior.movement.over(self.duration)
+            dtype = precision(table.dtype, step.jump, directions * space.size)
+            self._step, self._ahead = transition(space, step, dtype), np.ones(directions * space.size, dtype)
+        log, likelihood = np.empty((2, 1, space.size), self._ahead.dtype)
         emission(table.reshape(log.shape), self.calibration, log, likelihood)
-        kernels.sum_product(likelihood, self._step, self._ahead, predicted, ONLY_ROW)
-        return Belief(Block(space, log + np.log(predicted), None, self.path_calibration))
+        predicted = np.ones_like(self._ahead)[None]
+        kernels.sum_product(per_state(likelihood, directions), self._step, self._ahead, predicted, ONLY_ROW)
+        return Belief(
+            Block(space, log + np.log(per_cell(predicted, directions)), None, self.path_calibration)
+        )

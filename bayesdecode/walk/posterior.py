@@ -115,6 +115,6 @@ class Excerpt(Selection):
 def from_tree(tree: xr.DataTree) -> Posterior:
     """Run the saved walk over the saved likelihood again, which brings back its paths too."""
     saved = Saved(tree)
-    walk = prior_from_dataset(tree["walk"].to_dataset(inherit=False), saved.space)
+    walk = prior_from_dataset(tree.children["walk"].to_dataset(inherit=False), saved.space)
     calibration = Calibration(*tree.attrs["calibration"].tolist())
     return walk.posterior(saved.table, saved.trials, calibration, saved.calibration)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, replace
-from functools import partial
-from operator import getitem
 
 import numpy as np
 import xarray as xr
@@ -27,20 +25,24 @@ class WalkPrior(Prior):
 
     def __init__(self, space: Space, movement: Movement, source: RandomWalk) -> None:
         check_size(space)
-        step, jump = movement.over(None)
-        steps = "" if isinstance(space, Categories) else f"step {' × '.join(f'{sd:.3g}' for sd in step)}, "
-        per = f"{movement.per:g} s" if movement.per else "bin"
-        name = f"{'causal ' * source.causal}random walk ({steps}jump {jump:.2g} per {per})"
+        step = movement.over(None)
+        parts = [] if isinstance(space, Categories) else ["step " + " × ".join(f"{sd:.3g}" for sd in step.sd)]
+        parts += [f"drift ±{step.drift:.3g}", f"turn {step.turn:.2g}"] if step.drift else []
+        parts += [f"jump {step.jump:.2g} per " + (f"{movement.per:g} s" if movement.per else "bin")]
+        name = f"{'causal ' * source.causal}random walk ({', '.join(parts)})"
         super().__init__(space, None, source, name)
         self.movement, self.causal = movement, source.causal
 
     def transition_matrix(self, duration: float | None = None) -> np.ndarray:
-        """P(next cell | cell) as a dense (cell, cell) matrix, for bins of this many seconds."""
-        step = transition(self.space, *self.movement.over(duration), np.float64)
+        """P(next cell | cell) as a dense matrix, for bins of this many seconds.
+
+        With momentum each cell has two rows and columns, side by side: heading up, and heading down.
+        """
+        step = transition(self.space, self.movement.over(duration), np.float64)
         return np.kron(step.x, step.y) + step.anywhere
 
     def scaled(self, factor: float) -> WalkPrior:
-        """The same walk with steps `factor` times as long."""
+        """The same walk with the random part of its steps `factor` times as long."""
         return WalkPrior(
             self.space, replace(self.movement, rates=self.movement.rates * factor**2), self.source
         )
@@ -57,18 +59,19 @@ class WalkPrior(Prior):
 
     def log_marginals(self, log_likelihood: np.ndarray, trials: Trials) -> np.ndarray:
         """The (bin, cell) log posterior for such a log-likelihood, up to a constant per row."""
-        return self._chain(partial(getitem, log_likelihood), trials, Calibration())(slice(None))
+        return self._chain(log_likelihood.__getitem__, trials, Calibration())(slice(None))
 
     def to_dataset(self) -> xr.Dataset:
         movement = self.movement
-        spec = {"source": asdict(self.source), "jump": movement.jump, "per": movement.per}
+        numbers = {name: getattr(movement, name) for name in ("jump", "per", "speed", "memory")}
+        spec = {"source": asdict(self.source), "movement": numbers}
         arrays = {"lags": ("walk_lag", movement.lags), "rates": (("walk_lag", "walk_axis"), movement.rates)}
         return xr.Dataset(arrays, attrs={"kind": "walk", "spec": json.dumps(spec, default=np.generic.item)})
 
     @staticmethod
     def from_dataset(dataset: xr.Dataset, space: Space) -> WalkPrior:
         spec = json.loads(dataset.attrs["spec"])
-        movement = Movement(dataset["lags"].values, dataset["rates"].values, spec["jump"], spec["per"])
+        movement = Movement(dataset["lags"].values, dataset["rates"].values, **spec["movement"])
         return WalkPrior(space, movement, RandomWalk(**spec["source"]))
 
     def _chain(self, table: Table, trials: Trials, calibration: Calibration) -> Chain:

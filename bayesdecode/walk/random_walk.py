@@ -10,6 +10,7 @@ import numpy as np
 from bayesdecode.spaces import Categories, Space
 from bayesdecode.trials import Trials
 from bayesdecode.walk.movement import RARE_JUMP, Movement, learn_movement
+from bayesdecode.walk.transition import MAX_CELLS_PER_AXIS
 
 if TYPE_CHECKING:
     from bayesdecode.walk.prior import WalkPrior
@@ -29,6 +30,8 @@ class RandomWalk:
         per: The seconds to which a given `step` and `jump` refer. By default one training bin, or one
             decoded bin if the decoder was not trained with durations.
         causal: Give the filter, which uses no later bin, in place of the smoother.
+        momentum: Let a learned walk on a continuous line or circle keep its direction of travel, if the
+            training stimulus moves in steady runs, as on a track.
     """
 
     step: float | tuple[float, float] | None = None
@@ -36,6 +39,7 @@ class RandomWalk:
     jump: float | None = None
     per: float | None = None
     causal: bool = False
+    momentum: bool = True
 
     def __post_init__(self) -> None:
         if self.step is not None:
@@ -57,7 +61,7 @@ class RandomWalk:
         categorical = isinstance(space, Categories)
         if categorical and self.step is not None:
             raise ValueError("Categories have no distance to step. Give jump, the chance of a new draw.")
-        if np.size(self.step) > space.ndim:
+        if isinstance(self.step, tuple) and space.ndim == 1:
             raise ValueError(f"{space!r} has one axis, so step must be one number.")
         width = None if training is None or training.duration is None else float(np.median(training.duration))
         per = self.per or width
@@ -70,7 +74,8 @@ class RandomWalk:
                 f"Give it, as in RandomWalk({'jump=0.05' if categorical else 'step=5'})."
             )
         else:
-            movement = learn_movement(space, training, width)
+            has_room = space.continuous and space.ndim == 1 and 2 * space.size <= MAX_CELLS_PER_AXIS
+            movement = learn_movement(space, training, width, self.momentum and has_room)
             if self.jump is not None:
                 movement = replace(
                     movement, jump=1 - (1 - self.jump) ** (width / per if width and per else 1)

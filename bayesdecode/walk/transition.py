@@ -9,16 +9,18 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bayesdecode.spaces import Categories, Space
+from bayesdecode.walk.movement import Step
 
 NEGLIGIBLE = 1e-12
 MAX_CELLS_PER_AXIS = 5000
 
 
 class Transition(NamedTuple):
-    """P(j | i) = x[i₀, j₀] · y[i₁, j₁] + anywhere, which is symmetric in i and j.
+    """State i passes the share x[i₀, j₀] · y[i₁, j₁] + anywhere of its message to state j.
 
-    A space with one axis is a plane one cell wide in x. `band` holds the diagonals of `y` that are not
-    zero: band[d, i] = y[i, (i + d − len(band) // 2) mod cells].
+    A space with one axis is a plane one cell wide in x. With momentum each cell has two states, side by
+    side: heading up and heading down. `band` holds the diagonals of `y` that are not zero:
+    band[d, j] = y[(j + d − len(band) // 2) mod states, j].
     """
 
     x: np.ndarray
@@ -36,12 +38,15 @@ def check_size(space: Space) -> None:
 
 
 @lru_cache(maxsize=16)
-def transition(space: Space, step: tuple[float, ...], jump: float, dtype: type) -> Transition:
-    """Diffuse with standard deviation `step` along each axis, or with probability `jump` land anywhere."""
-    *_, x, y = np.ones((1, 1)), *(_diffusion(space, axis, sd) for axis, sd in enumerate(step))
-    jump = max(jump, NEGLIGIBLE)  # Every cell stays within reach, so no evidence can zero a message.
-    x, y = (np.ascontiguousarray(matrix, dtype) for matrix in ((1 - jump) * x, y))
-    return Transition(x, y, _band(y), dtype(jump / space.size))
+def transition(space: Space, step: Step, dtype: type, backward: bool = False) -> Transition:
+    """The step on the grid, forward in time or transposed."""
+    if step.drift:
+        x, y = np.ones((1, 1)), _running(space, step)
+    else:
+        *_, x, y = np.ones((1, 1)), *(_diffusion(space, axis, sd) for axis, sd in enumerate(step.sd))
+    jump = max(step.jump, NEGLIGIBLE)  # Every cell stays within reach, so no evidence can zero a message.
+    x, y = (np.ascontiguousarray(matrix, dtype) for matrix in ((1 - jump) * x, y.T if backward else y))
+    return Transition(x, y, _band(y.T), dtype(jump / (len(x) * len(y))))
 
 
 def _band(matrix: np.ndarray) -> np.ndarray:
@@ -61,20 +66,35 @@ def _diffusion(space: Space, axis: int, step: float) -> np.ndarray:
     n = space.shape[axis]
     if step == 0 or isinstance(space, Categories):
         return np.eye(n)
-    if space.continuous:
-        matrix = _between_cells(n, (step / space.cell[axis]) ** 2, bool(space.period))
-    else:
-        matrix = _between_listed(space, step)
+    if not space.continuous:
+        return _trimmed(_between_listed(space, step))
+    direct, reflected = _between_cells(space, axis, step, 0)
+    return _trimmed(direct + reflected)
+
+
+def _running(space: Space, step: Step) -> np.ndarray:
+    """Turn or not, then drift and diffuse in the direction of travel, which a wall reverses too."""
+    up, off_wall_down = _between_cells(space, 0, step.sd[0], step.drift)
+    down, off_wall_up = _between_cells(space, 0, step.sd[0], -step.drift)
+    moves = np.array([[up, off_wall_down], [off_wall_up, down]])
+    moves = (1 - step.turn) * moves + step.turn * moves[::-1]
+    return _trimmed(moves.transpose(2, 0, 3, 1).reshape(2 * space.size, -1))
+
+
+def _trimmed(matrix: np.ndarray) -> np.ndarray:
     matrix[matrix < NEGLIGIBLE] = 0
-    matrix[np.diag_indices(n)] += 1 - matrix.sum(1)
     return matrix
 
 
-def _between_cells(n: int, variance: float, wraps: bool) -> np.ndarray:
-    ring = n if wraps else 2 * n  # A line that reflects at both ends is half of a ring.
-    spread = np.fft.irfft(np.exp(variance * (np.cos(2 * np.pi * np.fft.rfftfreq(ring)) - 1)), ring)
+def _between_cells(space: Space, axis: int, sd: float, drift: float) -> tuple[np.ndarray, np.ndarray]:
+    """Moves (from, to) by hops between neighbouring cells: those that end unreflected, and the rest."""
+    n, mean = space.shape[axis], drift / space.cell[axis]
+    variance = max((sd / space.cell[axis]) ** 2, abs(mean))  # Hops cannot be more regular than that.
+    ring = n if space.period else 2 * n  # A line that reflects at both ends is half of a ring.
+    angle = 2 * np.pi * np.fft.rfftfreq(ring)
+    spread = np.fft.irfft(np.exp(variance * (np.cos(angle) - 1) - 1j * mean * np.sin(angle)), ring)
     direct = sliding_window_view(spread[np.arange(1 - n, n)], n)[::-1]
-    return direct + (0 if wraps else sliding_window_view(spread[1:], n))
+    return direct, np.zeros((n, n)) if space.period else sliding_window_view(spread[:0:-1], n)
 
 
 def _between_listed(space: Space, step: float) -> np.ndarray:

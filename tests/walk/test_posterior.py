@@ -12,7 +12,8 @@ from bayesdecode.calibration import Calibration
 from bayesdecode.posterior import Posterior
 from bayesdecode.priors import RandomWalk, as_prior
 from bayesdecode.trials import as_trials
-from bayesdecode.walk import Filter, chain
+from bayesdecode.walk import Filter, WalkPrior, chain
+from bayesdecode.walk.movement import Movement
 
 TINY = [
     (bd.Line(0, 5, 5), RandomWalk(0.8, jump=0.05)),
@@ -96,6 +97,26 @@ def test_draws_are_whole_paths_from_the_joint_posterior(block, stop, monkeypatch
     drawn = draws_of(decode(space, walk, table, segments=[0, 0, 0, 1])[:stop], 10_000)[..., 0]
     seen = np.bincount(np.ravel_multi_index(drawn.T, (3,) * stop), minlength=3**stop) / len(drawn)
     assert (np.abs(seen - weight) < 4.5 * np.sqrt(weight / len(drawn))).all()
+
+
+@pytest.mark.parametrize("block", [2**24, 12])
+@pytest.mark.parametrize("space", [bd.Line(0, 3, 3), bd.Circle(3, 3)], ids=str)
+def test_momentum_matches_brute_force_over_cells_and_directions(space, block, monkeypatch):
+    monkeypatch.setattr(chain, "BLOCK", block)
+    movement = Movement(np.ones(1), np.full((1, 1), 0.5), 0.01, None, speed=0.7, memory=4)
+    walk = WalkPrior(space, movement, RandomWalk())
+    for seed in range(5):
+        table = noise(space, 5, seed) / 2
+        paths, weight = every_path(np.repeat(table, 2, axis=1), [walk.transition_matrix()] * 4)
+        posterior, cells = decode(space, walk, table), paths // 2
+        np.testing.assert_allclose(flat(posterior), [np.bincount(c, weight) for c in cells.T], atol=1e-9)
+        np.testing.assert_array_equal(posterior.path, cells[weight.argmax()] + 0.5)
+    online = Filter(walk, np.copy)
+    np.testing.assert_allclose([online.update(row).probability for row in table][-1], flat(posterior)[-1])
+    parts = list(posterior._chain.draw_paths(0, 3, 40_000, np.random.default_rng(0)))
+    drawn = np.vstack([part for _, part in reversed(parts)])
+    expected = np.bincount(cells[:, :3] @ [9, 3, 1], weight)
+    np.testing.assert_allclose(np.bincount([9, 3, 1] @ drawn, minlength=27) / 40_000, expected, atol=0.008)
 
 
 def test_a_normal_likelihood_gives_the_kalman_smoother():
