@@ -17,3 +17,9 @@ from .spaces import Line as Line
 from .spaces import Plane as Plane
 from .spikes import bin_spikes as bin_spikes
 from .storage import load as load
+from . import noise as noise
+from . import tuning as tuning
+from .decoder import Decoder as Decoder
+from .fitting.diagnostics import ConvergenceWarning as ConvergenceWarning
+from .model import Model as Model
+from .model import fit as fit

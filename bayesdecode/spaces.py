@@ -24,10 +24,12 @@ class Space:
         bounds: (axis, 2) lower and upper limits.
         continuous: True if the grid is equal cells of a continuum, False if it lists the only stimuli.
         period: The length of one turn on a circle, otherwise None.
+        metric: Whether some stimuli are nearer to each other than others; False for categories.
     """
 
     dims: tuple[str, ...] = ("stimulus",)
     period: float | None = None
+    metric: bool = True
     axes: tuple[np.ndarray, ...]
     bounds: np.ndarray
     continuous: bool
@@ -109,6 +111,10 @@ class Space:
             return np.abs(self.difference(points, self.axes[0])).argmin(-1)
         index = ((self.wrap(points) - self.bounds[:, 0]) / self.cell).astype(int)
         return np.ravel_multi_index(tuple(index.T), self.shape, mode="clip")
+
+    def with_grid(self, cells: int) -> Space:
+        """The same continuum in `cells` equal cells per axis. Categories stay as they are."""
+        return Space.from_spec(self.spec() | {"grid": cells}) if self.metric else self
 
     def spec(self) -> dict[str, Any]:
         """Plain values from which `from_spec` builds an equal space."""
@@ -245,6 +251,7 @@ class Categories(Space):
     """Stimuli with no order, such as "left" and "right". Results keep the order of `labels`."""
 
     continuous = False
+    metric = False
 
     def __init__(self, labels: ArrayLike) -> None:
         if np.ndim(labels) != 1:

@@ -1,0 +1,281 @@
+"""A model together with what is known of its parameters."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from bayesdecode import known, storage
+from bayesdecode.calibrating.corrector import Corrector
+from bayesdecode.calibrating.inner import Correction
+from bayesdecode.calibration import Calibration
+from bayesdecode.member import Member
+from bayesdecode.posterior import Posterior
+from bayesdecode.priors import Prior, as_prior
+from bayesdecode.spaces import Space
+from bayesdecode.table import PooledTable
+from bayesdecode.trials import Trials, as_trials
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesdecode.model import Model
+    from bayesdecode.walk.online import Filter
+
+
+class Decoder:
+    """Turns responses into posteriors. Made by `fit`, `with_parameters`, `from_tuning_curves` or `load`.
+
+    Attributes:
+        members: The generative models whose log-likelihoods are pooled, heaviest first. `model`, `trace`,
+            `simulate` and the reports of tuning and noise describe the first.
+        scores: Each candidate's information about the stimulus on the inner folds, in bits per trial.
+        n_left_out: The training rows that had no stimulus.
+        excluded: (cell,) True where supplied curves were NaN, or None.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        prior: Prior,
+        corrector: Corrector | None = None,
+        *,
+        labelled: bool = False,
+        scores: Mapping[str, float] | None = None,
+        n_left_out: int = 0,
+        excluded: np.ndarray | None = None,
+        needs_duration: bool = False,
+    ) -> None:
+        self.members, self.prior, self.space = list(members), prior, members[0].space
+        self.corrector = corrector or Corrector([members[0].noise], None, Correction((1.0,)))
+        self.labelled, self.scores, self.n_left_out = labelled, dict(scores or {}), n_left_out
+        self.excluded, self.needs_duration = excluded, needs_duration
+        self.units: pd.Index = members[0].units
+
+    @staticmethod
+    def from_tuning_curves(
+        rates: Any, space: Space, *, prior: Any = None, floor: float | None = None
+    ) -> Decoder:
+        """A Poisson decoder from (unit, *grid) rates, such as pynapple's.
+
+        Stimuli with NaN rates are ruled out. Rates of exactly zero become `floor`, by default a thousandth
+        of the mean rate, so that one spike vetoes nothing.
+        """
+        member, labelled, unvisited = known.from_curves(rates, space, floor)
+        return Decoder(
+            [member],
+            as_prior(prior, space),
+            labelled=labelled,
+            excluded=unvisited if unvisited.any() else None,
+            needs_duration="occupancy" in getattr(rates, "attrs", {}),  # pynapple's curves, which are in Hz
+        )
+
+    @property
+    def model(self) -> Model:
+        from bayesdecode.model import Model
+
+        return Model(self.space, self.members[0].tuning, self.members[0].noise, self.prior.source)
+
+    @property
+    def trace(self) -> xr.DataTree:
+        return self.members[0].trace
+
+    @property
+    def training(self) -> Trials | None:
+        return self.corrector.training
+
+    @property
+    def weights(self) -> tuple[float, ...]:
+        """Of the members' log-likelihoods, in the trained window."""
+        return self.corrector.base.weights
+
+    @property
+    def calibration(self) -> Calibration:
+        """For independent trials in the trained window."""
+        return self.corrector.base.calibration
+
+    @property
+    def choice(self) -> str:
+        """The members and their weights, in a line."""
+        used = [
+            (weight, member.name) for weight, member in zip(self.weights, self.members, strict=True) if weight
+        ]
+        return used[0][1] if len(used) == 1 else "; ".join(f"{weight:.0%} {name}" for weight, name in used)
+
+    @property
+    def measure(self) -> str:
+        """What `log_likelihood` is a probability of. It can be compared only where this is equal."""
+        return self.members[0].noise.measure()
+
+    def decode(
+        self,
+        responses: Any,
+        *,
+        duration: ArrayLike | None = None,
+        prior: Any = None,
+        segments: ArrayLike | None = None,
+        calibrate: bool = True,
+        method: str = "grid",
+    ) -> Posterior:
+        """P(stimulus | responses) for each row of a (trial, unit) table.
+
+        Args:
+            duration: Seconds, one number or one per trial; by default the trained window, if there was one.
+            prior: Replaces the decoder's own; "flat" for none.
+            segments: Equal on consecutive time bins, for a random walk.
+            calibrate: False gives the model's exact posterior.
+        """
+        if method != "grid":
+            raise ValueError(f"method must be 'grid', but is {method!r}.")
+        trials, prior = self.prepare(responses, duration, segments), self.resolve_prior(prior)
+        # A posterior is computed later, and must not change with the user's array.
+        trials = replace(trials, values=trials.values.copy())
+        windows = self.corrector.windows(trials.exposure)
+        if not np.ptp(windows):
+            return self._posterior(trials, prior, windows[0], calibrate)
+        if hasattr(prior, "log_marginals"):
+            raise ValueError("Under a random walk, decode bins of very different widths in separate calls.")
+        rows = [np.flatnonzero(windows == window) for window in np.unique(windows)]
+        parts = [
+            self._posterior(trials.take(r), _on_rows(prior, r, len(trials)), windows[r[0]], calibrate)
+            for r in rows
+        ]
+        return Posterior.concat(parts, np.concatenate(rows))
+
+    def filter(self, *, duration: float | None = None, prior: Any = None, calibrate: bool = True) -> Filter:
+        """The causal filter of a random walk, to be fed one bin at a time."""
+        from bayesdecode.walk.online import Filter
+
+        prior = self.resolve_prior(prior)
+        if hasattr(prior, "log_marginals"):
+            prior = type(prior)(self.space, prior.movement, replace(prior.source, causal=True))
+        first = self.prepare(np.zeros((1, len(self.units))), duration)
+        seconds = None if first.duration is None else float(first.duration[0])
+        correction = self.corrector.correction(self.corrector.windows(first.exposure)[0], prior, calibrate)
+
+        def row(responses: Any) -> np.ndarray:
+            trials = self.prepare(responses, seconds)
+            if len(trials) != 1:
+                raise ValueError(f"The filter takes one bin at a time, but got {len(trials)}.")
+            return PooledTable(self.members, correction.weights, trials, self.excluded)(slice(1))[0]
+
+        row(first.values)
+        return Filter(prior, row, correction.calibration, correction.path, seconds)
+
+    def simulate(
+        self, stimulus: ArrayLike, *, duration: ArrayLike | None = None, seed: Any = None
+    ) -> xr.DataArray:
+        """(trial, unit) responses to these stimuli, from the posterior predictive distribution."""
+        from bayesdecode.generative import simulate
+
+        return simulate(self, stimulus, duration, seed)
+
+    def log_likelihood(
+        self, responses: Any, stimulus: Any = None, *, duration: ArrayLike | None = None
+    ) -> xr.DataArray:
+        """(trial,) the predictive log p(responses | stimulus) in nats: the encoding score."""
+        from bayesdecode.generative import log_likelihood
+
+        return log_likelihood(self, responses, stimulus, duration)
+
+    def to_pymc(self, responses: Any, *, duration: ArrayLike | None = None, prior: Any = None) -> pm.Model:
+        """The plain PyMC model of each trial's `stimulus`, with `response` observed. It is not calibrated."""
+        from bayesdecode.generative import stimulus_model
+
+        return stimulus_model(self, self.prepare(responses, duration), self.resolve_prior(prior))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, which `bayesdecode.load` reads. It includes the training trials."""
+        from bayesdecode.saved_decoder import to_tree
+
+        storage.write(to_tree(self), path, "decoder")
+
+    @staticmethod
+    def from_tree(tree: xr.DataTree) -> Decoder:
+        from bayesdecode.saved_decoder import from_tree
+
+        return from_tree(tree)
+
+    def prepare(
+        self, responses: Any, duration: ArrayLike | None = None, segments: ArrayLike | None = None
+    ) -> Trials:
+        """Responses as checked trials, in the order of `units`, with their durations."""
+        trials = as_trials(responses, duration=duration, segments=segments).for_units(
+            self.units, self.labelled
+        )
+        for noise in {type(member.noise): member.noise for member in self.members}.values():
+            noise.check_responses(trials)
+        return self.with_duration(trials)
+
+    def with_duration(self, trials: Trials) -> Trials:
+        """Fill in the trained window, unless that could change the scale in silence."""
+        trained = None if self.training is None else self.training.duration
+        if trials.duration is not None:
+            if self.training is not None and trained is None:
+                raise ValueError(
+                    "This decoder was fitted without a duration, so its tuning is per trial and cannot be "
+                    "scaled. Fit it with duration=, or leave the duration out here."
+                )
+            return trials
+        if trained is None:
+            if self.needs_duration or (self.training is None and trials.time is not None):
+                raise ValueError(
+                    "Give duration=, the seconds in each bin, because these tuning curves are in Hz."
+                )
+            return trials
+        if np.ptp(trained) > 1e-6 * trained[0]:
+            raise ValueError(
+                "This decoder was fitted on windows of several lengths. Give duration= in seconds."
+            )
+        if trials.time is not None and len(trials) > 1:
+            spacing = np.median(np.diff(trials.time))
+            if not np.isclose(spacing, trained[0], rtol=0.02):
+                raise ValueError(
+                    f"These rows are {spacing:.4g} s apart, but the decoder was fitted on windows of "
+                    f"{trained[0]:.4g} s. Give duration=, the seconds in each bin."
+                )
+        return replace(trials, duration=np.broadcast_to(trained[0], len(trials)))
+
+    def resolve_prior(self, prior: Any) -> Prior:
+        """The decoder's own prior, or the one given, learned from the training trials if it must be."""
+        return self.prior if prior is None else as_prior(prior, self.space, self.training)
+
+    def __repr__(self) -> str:
+        lines = [f"Decoder of {len(self.units)} units on {self.space!r}"]
+        if self.training is None:
+            lines.append("parameters: known")
+        else:
+            left_out = f" ({self.n_left_out} more had no stimulus)" if self.n_left_out else ""
+            window = "" if self.training.duration is None else f" of {self.corrector.trained_windows()}"
+            lines.append(f"trained on: {len(self.training):,} trials{window}{left_out}")
+        for weight, member in zip(self.weights, self.members, strict=True):
+            share = "" if len(self.members) == 1 else f"{weight:.0%} " if weight else "for other windows, "
+            checks = member.diagnostics or ("" if self.training is None else "normal approximation")
+            lines.append(f"model: {share}{member.name}" + (f" [{checks}]" if checks else ""))
+        if len(self.scores) > 1:
+            lines.append("chosen by information on held-out folds, in bits per trial:")
+            lines += [
+                f"  {bits:7.3f}  {name}" for name, bits in sorted(self.scores.items(), key=lambda x: -x[1])
+            ]
+        correction = (
+            "none" if self.corrector.inner is None else self.corrector.correction(0, self.prior, True)
+        )
+        return "\n".join([*lines, f"prior: {self.prior}", f"calibration: {correction}"])
+
+    def _posterior(self, trials: Trials, prior: Prior, window: float, calibrate: bool) -> Posterior:
+        correction = self.corrector.correction(window, prior, calibrate)
+        table = PooledTable(self.members, correction.weights, trials, self.excluded)
+        return prior.posterior(table, trials, correction.calibration, correction.path)
+
+
+def _on_rows(prior: Prior, rows: np.ndarray, n: int) -> Prior:
+    if prior.values is None or len(prior.values) != n:
+        return prior
+    return Prior(prior.space, prior.values[rows], prior.source, prior.name)

@@ -1,0 +1,1 @@
+"""From training trials to draws of a model's parameters."""

@@ -1,0 +1,121 @@
+"""A PyMC model's log density and gradient, over one flat vector."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, FunctionGraph
+from pytensor.graph.rewriting.basic import MergeOptimizer
+from pytensor.graph.traversal import toposort
+
+from bayesdecode.graphs import Tape
+
+MAX_GRAPHS = 32
+
+
+@dataclass(frozen=True)
+class _Graphs:
+    values: list[Any]
+    data: list[Any]
+    density: list[Any]  # the log density, then its gradient for each value
+    named: list[Any]
+
+
+_graphs: dict[Any, _Graphs] = {}
+
+
+class Density:
+    """The unnormalised posterior of a model, callable from any thread.
+
+    Models that differ only in their data share one derivation of the gradient.
+
+    Attributes:
+        start: The model's initial point, unconstrained.
+    """
+
+    def __init__(self, model: pm.Model) -> None:
+        named = [v for v in model.free_RVs + model.deterministics if not v.name.endswith("__")]
+        self._names = [variable.name for variable in named]
+        key, shared = _fingerprint(model, named)
+        if key not in _graphs:
+            if len(_graphs) >= MAX_GRAPHS:
+                del _graphs[next(iter(_graphs))]
+            _graphs[key] = _differentiate(model, named, shared)
+        self._graphs = _graphs[key]
+        self._data = {
+            old: new.get_value(borrow=True) for old, new in zip(self._graphs.data, shared, strict=True)
+        }
+        self._starts = dict(zip(self._graphs.values, _initial_values(model), strict=True))
+        self.start = np.concatenate([start.ravel() for start in self._starts.values()])
+        self._idle = [self._record(self._graphs.density)]
+
+    def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            tape = self._idle.pop()
+        except IndexError:
+            tape = self._record(self._graphs.density)
+        try:
+            tape.flat_input[:] = position
+            tape.run()
+            return float(tape.flat_output[0]), tape.flat_output[1:].copy()
+        except (ValueError, ArithmeticError):  # a matrix that cannot be factored, or a failed check
+            return -np.inf, np.zeros_like(position)
+        finally:
+            self._idle.append(tape)
+
+    def expand(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """The named variables at (chain, draw, parameter) positions, in single precision where they are large."""
+        tape = self._record(self._graphs.named)
+        results = [
+            np.empty(positions.shape[:2] + x.shape, np.float32 if x.ndim > 1 else float) for x in tape.outputs
+        ]
+        for index in np.ndindex(positions.shape[:2]):
+            tape.flat_input[:] = positions[index]
+            tape.run()
+            for result, output in zip(results, tape.outputs, strict=True):
+                result[index] = output
+        return dict(zip(self._names, results, strict=True))
+
+    def _record(self, outputs: list[Any]) -> Tape:
+        return Tape(self._starts, outputs, self._data)
+
+
+def _differentiate(model: pm.Model, named: Sequence[Any], shared: list[Any]) -> _Graphs:
+    density = model.logp()
+    gradient = pt.grad(density, model.value_vars, disconnected_inputs="ignore")
+    graph = FunctionGraph(outputs=[density, *gradient], clone=True, copy_inputs=False)
+    MergeOptimizer().rewrite(graph)
+    return _Graphs(model.value_vars, shared, list(graph.outputs), model.replace_rvs_by_values(named))
+
+
+def _fingerprint(model: pm.Model, named: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """A key that is equal for models that differ only in their data, and those data in a fixed order."""
+    number: dict[Any, int] = {}
+    shared, steps = [], []
+
+    def describe(part: Any) -> Any:
+        if isinstance(part, Constant):
+            return part.signature()
+        if part not in number and isinstance(part, SharedVariable) and isinstance(part.type, pt.TensorType):
+            shared.append(part)
+        return number.setdefault(part, len(number)), part.type
+
+    outputs = [*model.free_RVs, *model.potentials, *named]
+    for node in toposort(outputs):
+        steps.append((node.op, *map(describe, [*node.inputs, *node.outputs])))
+    transforms = tuple(type(model.rvs_to_transforms[variable]) for variable in model.free_RVs)
+    return (tuple(steps), tuple(map(describe, outputs)), transforms), shared
+
+
+def _initial_values(model: pm.Model) -> list[np.ndarray]:
+    if all(variable.name.endswith("__") for variable in model.free_RVs):
+        dims = [model.named_vars_to_dims.get(variable.name, ()) for variable in model.free_RVs]
+        return [np.zeros([len(model.coords[dim]) for dim in names]) for names in dims]
+    point = model.initial_point(random_seed=0)
+    return [point[value.name] for value in model.value_vars]

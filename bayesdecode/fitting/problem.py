@@ -1,0 +1,120 @@
+"""One model on one set of training trials: its PyMC forms, and its fit."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayesdecode.fitting import nuts
+from bayesdecode.fitting.density import Density
+from bayesdecode.fitting.design import Design
+from bayesdecode.fitting.diagnostics import ConvergenceWarning, diagnose
+from bayesdecode.fitting.parameters import Parameters
+from bayesdecode.fitting.variational import Approximation, approximate
+from bayesdecode.graphs import data
+from bayesdecode.member import Member
+from bayesdecode.noise import Noise
+from bayesdecode.spaces import Space
+from bayesdecode.trials import Trials
+from bayesdecode.tuning import Tuning
+
+STEPS = 200
+
+
+def declare(space: Space, tuning: Tuning, noise: Noise, trials: Trials, plain: bool) -> Parameters:
+    """The PyMC model of the training trials: trial by trial if `plain`, otherwise as it is sampled."""
+    if not (tuning.has_formula and noise.has_formula):
+        raise ValueError(
+            "A saved decoder does not hold your own tuning or covariance. Build the Model again."
+        )
+    design = Design(space, trials, noise.needs_positive_tuning(), tuning.lattice(space))
+    with pm.Model(model=None):
+        p = Parameters(tuning.priors | noise.priors, plain)
+        p.dimension("unit", trials.unit_labels)
+        if space.ndim > 1:
+            p.dimension("axis", space.dims)
+        tuning.declare(p, design)
+        noise.declare(p, design)
+        curve = partial(tuning.curve, p, space=space)
+        if plain:
+            p.dimension("trial", trials.index)
+            noise.observe("response", noise.moments(p, curve, data(trials.points), space), trials)
+        else:
+            pm.Potential("response", noise.training_density(p, design, curve))
+    return p
+
+
+class Problem:
+    """A compiled posterior over the parameters. `approximate` may run in any thread."""
+
+    def __init__(self, space: Space, tuning: Tuning, noise: Noise, trials: Trials) -> None:
+        self.space, self.tuning, self.noise, self.trials = space, tuning, noise, trials
+        self._parameters = declare(space, tuning, noise, trials, plain=False)
+        if not self._parameters.model.free_RVs:
+            raise ValueError(
+                "Every parameter is fixed, so there is nothing to fit. Use model.with_parameters()."
+            )
+        self._density = Density(self._parameters.model)
+
+    def approximate(self, seed: np.random.SeedSequence, thorough: bool = False) -> Approximation:
+        """Factors that change with the stimulus have poor local optima, so `thorough` takes the best of several."""
+        rugged = "loading_change" in self._parameters
+        steps = STEPS * (2 if rugged else 1)
+        seeds = seed.spawn(3 if thorough and rugged else 1)
+        found = [approximate(self._density, np.random.default_rng(each), steps) for each in seeds]
+        return max(found, key=lambda approximation: approximation.bound)
+
+    def member_from(self, approximation: Approximation, draws: int, seed: np.random.SeedSequence) -> Member:
+        return self._member(approximation.draw(draws, np.random.default_rng(seed))[None], None)
+
+    def sample(self, start: Approximation, settings: nuts.Sampling, seed: np.random.SeedSequence) -> Member:
+        """Run NUTS and check it. A failed run is repeated once, more carefully, from its best chain."""
+        rng = np.random.default_rng(seed)
+        for last in (False, True):
+            positions, stats = nuts.sample(self._density, start, settings, rng)
+            best = positions[int(stats["logp"].mean("draw").argmax("chain"))]
+            start = replace(
+                start, mean=best[-1].astype(float), sd=np.maximum(0.5 * best.std(0), 0.1 * start.sd)
+            )
+            member = self._member(positions, stats)
+            del positions, best
+            member.diagnostics = diagnose(member, np.unique(self.trials.points, axis=0), stats)
+            if member.diagnostics.passed or last or settings.draws < 200:
+                break
+            accept = (
+                max(settings.target_accept, 0.95)
+                if member.diagnostics.divergences
+                else settings.target_accept
+            )
+            settings = replace(
+                settings, tune=2 * settings.tune, target_accept=accept, max_depth=settings.max_depth + 1
+            )
+            del member
+        if not member.diagnostics.passed:
+            warnings.warn(f"{member.name}: {member.diagnostics.advice()}", ConvergenceWarning, stacklevel=5)
+        return member
+
+    def _member(self, positions: np.ndarray, stats: xr.Dataset | None) -> Member:
+        p, values = self._parameters, self._density.expand(positions)
+        if self.space.period and "preferred" in values:
+            centre = self.space.mean(values["preferred"], axis=(0, 1))  # type: ignore[attr-defined]
+            values["preferred"] = centre + self.space.difference(values["preferred"], centre)
+        dims = {
+            name: p.model.named_vars_to_dims.get(name) or [f"{name}_dim_{i}" for i in range(value.ndim - 2)]
+            for name, value in values.items()
+        }
+        coords = {name: np.array(labels) for name, labels in p.model.coords.items() if labels is not None}
+        coords |= {"chain": np.arange(positions.shape[0]), "draw": np.arange(positions.shape[1])}
+        groups = {
+            "posterior": xr.Dataset(
+                {name: (("chain", "draw", *dims[name]), values[name]) for name in values}, coords
+            ),
+            "constant_data": xr.Dataset(p.constants),
+        }
+        trace = xr.DataTree.from_dict(groups | ({} if stats is None else {"sample_stats": stats}))
+        return Member(self.space, self.tuning, self.noise, trace)

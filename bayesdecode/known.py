@@ -1,0 +1,189 @@
+"""Members whose parameters are given, not fitted."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdecode.member import Member
+from bayesdecode.noise import MvNormal, Noise, Poisson
+from bayesdecode.noise.counts import LEAST_RATE
+from bayesdecode.parts import Slot, as_numbers
+from bayesdecode.spaces import Space
+from bayesdecode.tuning import Smooth, Tabulated, Tuning
+
+SILENT_RATE = 1e-3  # of the population's mean rate, where a measured curve is exactly zero
+
+
+def from_parameters(
+    space: Space, tuning: Tuning, noise: Noise, values: dict[str, Any]
+) -> tuple[Member, bool]:
+    """The member, and whether its units carry the user's labels."""
+    if isinstance(tuning, Smooth):
+        raise ValueError(
+            "Smooth curves have no parameters to give. Use Decoder.from_tuning_curves(rates, space)."
+        )
+    noise = noise.settled(None)
+    if isinstance(noise, MvNormal):
+        noise = _with_given_structure(noise, values)
+    slots = tuning.slots(space) | noise.slots(space)
+    fixed = {
+        name: x
+        for name, x in (tuning.priors | noise.priors).items()
+        if not (callable(x) or hasattr(x, "owner"))
+    }
+    values = ({"baseline": 0.0} if "baseline" in slots else {}) | fixed | values
+    if set(values) != set(slots):
+        lacking, extra = sorted(set(slots) - set(values)), sorted(set(values) - set(slots))
+        fault = f"It has no {', '.join(extra)}" if extra else f"Give {', '.join(lacking)} too"
+        raise ValueError(f"The parameters of this model are {', '.join(slots)}. {fault}.")
+    units = _unit_labels(values, slots)
+    if "loadings" in values and np.ndim(values["loadings"]) == 1:
+        values["loadings"] = np.asarray(values["loadings"])[:, None]
+    sizes = _sizes(values, slots) | {"axis": space.ndim, "cell": space.size}
+    arrays = {}
+    for name, slot in slots.items():
+        value = (
+            values[name].loc[units]
+            if isinstance(values[name], pd.Series) and units is not None
+            else values[name]
+        )
+        arrays[name] = slot.dims, as_numbers(name, value, tuple(sizes[dim] for dim in slot.dims), slot)
+    member = Member(
+        space, tuning, noise, single_draw(arrays, pd.RangeIndex(sizes["unit"]) if units is None else units)
+    )
+    _check_on_grid(member)
+    return member, units is not None
+
+
+def from_curves(rates: Any, space: Space, floor: float | None) -> tuple[Member, bool, np.ndarray]:
+    """A Poisson member from unit × grid rates, whether its units are labelled, and the cells with no rates."""
+    labels = None
+    if isinstance(rates, xr.DataArray):
+        rates = rates.transpose("unit", ...) if "unit" in rates.dims else rates
+        labels = rates.indexes.get(rates.dims[0])
+        if rates.shape[1:] == space.shape:
+            rates = _on_grid(rates, space)
+    elif isinstance(rates, pd.DataFrame):
+        labels = None if isinstance(rates.index, pd.RangeIndex) else rates.index
+    table = np.array(rates, float)
+    if table.shape[1:] not in (space.shape, (space.size,)):
+        remedy = (
+            "Transpose them." if table.shape[:-1] == space.shape else "Give the space one cell for each bin."
+        )
+        raise ValueError(
+            f"The rates have shape {table.shape}, but {space!r} needs (unit, *{space.shape}). {remedy}"
+        )
+    table = table.reshape(len(table), -1)
+    unknown = np.isnan(table)
+    if unknown.all() or (table < 0).any() or np.isinf(table).any():
+        raise ValueError(
+            "Tuning curves for Poisson decoding must be finite rates, zero or more, or NaN where unknown."
+        )
+    unvisited = unknown[~unknown.all(1)].any(0)
+    if unvisited.all():
+        raise ValueError(
+            "At every stimulus some unit's rate is NaN. Fill those in, or leave those units out."
+        )
+    own_mean = np.nansum(table, 1, keepdims=True) / (~unknown).sum(1, keepdims=True).clip(1)
+    table = np.where(unknown, own_mean, table)
+    table[table == 0] = SILENT_RATE * table.mean() if floor is None else floor
+    trace = single_draw(
+        {"rate": (("unit", "cell"), table)}, pd.RangeIndex(len(table)) if labels is None else labels
+    )
+    member = Member(space, Tabulated(), Poisson(), trace)
+    member.predictive = {"mean": np.maximum(table.T, LEAST_RATE)}  # the same, without importing PyTensor
+    return member, labels is not None, unvisited
+
+
+def single_draw(arrays: dict[str, tuple[tuple[str, ...], np.ndarray]], units: pd.Index) -> xr.DataTree:
+    """Known values as a trace."""
+    variables = {
+        name: (("chain", "draw", *dims), array[None, None]) for name, (dims, array) in arrays.items()
+    }
+    coords = {"chain": [0], "draw": [0], "unit": np.array(units.tolist())}
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coords)})
+
+
+def _on_grid(rates: xr.DataArray, space: Space) -> xr.DataArray:
+    """Check that labelled bins are the grid's cells, and put them in its order."""
+    for dim, axis, extent in zip(rates.dims[1:], space.axes, space.extent, strict=True):
+        if dim in rates.coords:
+            given = space.to_points(rates[dim].values)[:, 0] if space.ndim == 1 else rates[dim].values
+            order = np.argsort(given)
+            if not np.allclose(given[order], axis, rtol=0, atol=0.05 * extent / len(axis)):
+                raise ValueError(
+                    f"The curves' bins along {dim!r} are centred from {given.min():.4g} to {given.max():.4g}, but "
+                    f"the cells of {space!r} from {axis[0]:.4g} to {axis[-1]:.4g}. Compute the curves over the "
+                    "space's range (pynapple's range=), or give their bin centres as grid=."
+                )
+            rates = rates.isel({dim: order})
+    return rates
+
+
+def _with_given_structure(noise: MvNormal, values: dict[str, Any]) -> MvNormal:
+    """Let the values say what an open MvNormal() is: a `covariance` matrix, or no factors without `loadings`."""
+    noise = copy(noise)
+    if "covariance" in values:
+        noise.covariance = values.pop("covariance")
+    if noise.covariance is not None and not callable(noise.covariance):
+        matrix = np.asarray(noise.covariance, float)
+        if matrix.ndim != 2 or matrix.shape != matrix.T.shape or not np.allclose(matrix, matrix.T):
+            raise ValueError("covariance must be a symmetric (unit, unit) matrix.")
+    if noise.rank is None:
+        noise.rank = int(np.prod(np.shape(values["loadings"])[1:])) if "loadings" in values else 0
+    return noise
+
+
+def _unit_labels(values: dict[str, Any], slots: dict[str, Slot]) -> pd.Index | None:
+    for name, value in values.items():
+        if slots[name].dims[:1] == ("unit",):
+            if isinstance(value, pd.Series):
+                return value.index
+            if isinstance(value, xr.DataArray) and "unit" in value.indexes:
+                return value.indexes["unit"]
+    return None
+
+
+def _sizes(values: dict[str, Any], slots: dict[str, Slot]) -> dict[str, int]:
+    sizes = {"unit": 1, "factor": 1}
+    for name, slot in slots.items():
+        for dim, size in zip(slot.dims[::-1], np.shape(values[name])[::-1], strict=False):
+            sizes[dim] = max(sizes.get(dim, 1), size)
+    return sizes | {"other_unit": sizes["unit"]}
+
+
+def _check_on_grid(member: Member) -> None:
+    from bayesdecode import graphs
+
+    points = graphs.data(member.space.points)
+    (curves,) = next(
+        member.over_draws(lambda p: {"f": member.tuning.curve(p, points, member.space)}, 1)
+    ).values()
+    if not np.isfinite(curves).all():
+        raise ValueError("With these parameters the tuning curves are not finite everywhere in the space.")
+    if member.noise.needs_positive_tuning() and curves.min() < -1e-9 * np.abs(curves).max():
+        raise ValueError(
+            f"With these parameters a rate falls to {curves.min():.4g}, but {member.noise!r} needs rates of zero "
+            "or more. Raise the baseline, or use Cosine(rectified=True) or Normal noise."
+        )
+    try:
+        moments = member.predictive
+        proper = (
+            all(np.isfinite(value).all() for value in moments.values())
+            and np.min(moments.get("diagonal", 1)) > 0
+        )
+    except np.linalg.LinAlgError:
+        proper = False
+    if not proper:
+        raise ValueError(
+            "With these parameters the covariance is not positive definite everywhere in the space."
+        )
+    if moments.get("diagonal", curves).shape[1] != len(member.units):
+        raise ValueError(
+            f"The covariance and the tuning differ in their number of units ({len(member.units)})."
+        )

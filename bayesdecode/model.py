@@ -1,0 +1,162 @@
+"""A generative model of responses, which holds no data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesdecode import known
+from bayesdecode.decoder import Decoder
+from bayesdecode.fitting.candidates import candidates
+from bayesdecode.noise import Noise, Poisson
+from bayesdecode.priors import as_prior
+from bayesdecode.spaces import Space
+from bayesdecode.trials import Trials, as_trials
+from bayesdecode.tuning import Tuning
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MAX_UNITS = 50_000
+MAX_CURVE_VALUES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """s ~ prior on `space`, and responses ~ noise(tuning(s)).
+
+    A part left out is chosen from the training data by held-out score. `prior` is flat by default; see
+    `bayesdecode.priors`.
+    """
+
+    space: Space
+    tuning: Tuning | None = None
+    noise: Noise | None = None
+    prior: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.space, Space):
+            raise ValueError(
+                f"A model needs a space, such as Circle(period=360), but got {self.space!r:.60}."
+            )
+        for part, kind, example in (
+            (self.tuning, Tuning, "tuning.Smooth()"),
+            (self.noise, Noise, "noise.Poisson()"),
+        ):
+            if part is not None:
+                if not isinstance(part, kind):
+                    raise ValueError(f"Expected a part such as bayesdecode.{example}, but got {part!r:.60}.")
+                part.check(self.space)
+        if (
+            self.tuning
+            and self.noise
+            and (both := set(self.tuning.slots(self.space)) & set(self.noise.slots(self.space)))
+        ):
+            raise ValueError(f"The tuning and the noise both have a parameter {min(both)!r}. Rename one.")
+        if isinstance(self.prior, type) or not hasattr(self.prior, "learn"):
+            as_prior(self.prior, self.space)
+
+    def fit(
+        self,
+        responses: Any,
+        stimulus: Any = None,
+        *,
+        duration: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        segments: ArrayLike | None = None,
+        calibrate: bool = True,
+        draws: int = 500,
+        chains: int = 2,
+        tune: int = 200,
+        target_accept: float = 0.8,
+        method: str = "nuts",
+        seed: int | None = None,
+        progressbar: bool = True,
+    ) -> Decoder:
+        """Sample the parameters given training trials, check the sampler, and calibrate.
+
+        Args:
+            responses: (trial, unit). NaN is a missing response.
+            stimulus: One per trial. Rows where it is missing are left out.
+            duration: Seconds, one number or one per trial. With it, tuning is in Hz.
+            groups: Equal on rows that held-out folds must keep together, such as a run.
+            segments: Equal on consecutive time bins.
+            calibrate: Learn on held-out folds how far to trust the model.
+            draws, chains, tune, target_accept: For NUTS; `draws` and `tune` are per chain.
+            method: "nuts", or "vi" for a normal approximation that is many times faster.
+        """
+        from bayesdecode.fitting.nuts import Sampling
+        from bayesdecode.fitting.run import fit_members
+
+        if method not in ("nuts", "vi"):
+            raise ValueError(f"method must be 'nuts' or 'vi', but is {method!r}.")
+        sampling = Sampling(draws, chains, tune, target_accept, progressbar=progressbar)
+        given = as_trials(
+            responses, stimulus, self.space, duration=duration, groups=groups, segments=segments
+        )
+        trials = self._checked(given)
+        prior = as_prior(self.prior, self.space, trials)
+        parts = candidates(self.space, self.tuning, self.noise, trials)
+        members, corrector, scores = fit_members(
+            self.space, parts, trials, prior, calibrate=calibrate, method=method, sampling=sampling, seed=seed
+        )
+        labelled, left_out = trials.units is not None, len(given) - len(trials)
+        decoder = Decoder(members, prior, corrector, labelled=labelled, scores=scores, n_left_out=left_out)
+        corrector.correction(0, prior, calibrate)  # a walk's is learned now, so that it is saved too
+        return decoder
+
+    def with_parameters(self, **values: Any) -> Decoder:
+        """A decoder from known parameters. Numbers broadcast over units; `baseline` is 0 and the noise Poisson
+        unless given."""
+        if self.tuning is None:
+            raise ValueError(
+                "Known parameters need a tuning curve, as in Model(space, tuning=tuning.Gaussian())."
+            )
+        member, labelled = known.from_parameters(self.space, self.tuning, self.noise or Poisson(), values)
+        return Decoder([member], as_prior(self.prior, self.space), labelled=labelled)
+
+    def to_pymc(self, responses: Any, stimulus: Any = None, *, duration: ArrayLike | None = None) -> pm.Model:
+        """The plain PyMC model of the parameters, with `response` observed trial by trial.
+
+        For a part left out, this is the first candidate. A fitted decoder's `model` has the parts it chose.
+        """
+        from bayesdecode.fitting.problem import declare
+
+        trials = self._checked(as_trials(responses, stimulus, self.space, duration=duration))
+        parts = candidates(self.space, self.tuning, self.noise, trials)[0]
+        return declare(self.space, *parts, trials, plain=True).model
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{name}={part!r}" for name, part in (("tuning", self.tuning), ("noise", self.noise)) if part
+        ]
+        if self.prior is not None:
+            parts.append(
+                f"prior={self.prior if hasattr(self.prior, 'learn') else as_prior(self.prior, self.space)}"
+            )
+        return f"Model({', '.join([repr(self.space), *parts])})"
+
+    def _checked(self, trials: Trials) -> Trials:
+        trials = trials.with_stimulus()
+        if trials.n_units > MAX_UNITS or trials.n_units * self.space.size > MAX_CURVE_VALUES:
+            raise ValueError(
+                f"{trials.n_units:,} units on {self.space.size:,} grid points is past the limit of {MAX_UNITS:,} "
+                f"units and {MAX_CURVE_VALUES:,} units × points. Select units, or use a coarser grid."
+            )
+        if np.isnan(trials.values).all():
+            raise ValueError("Every response is missing, so there is nothing to learn from.")
+        if not np.ptp(trials.points, axis=0).any():
+            raise ValueError(
+                "Every training trial has the same stimulus. Tuning needs at least two different ones."
+            )
+        if self.noise:
+            self.noise.settled(trials).check_responses(trials)
+        return trials
+
+
+def fit(responses: Any, stimulus: Any, space: Space, *, prior: Any = None, **options: Any) -> Decoder:
+    """Choose, fit and calibrate a model: short for `Model(space, prior=prior).fit(responses, stimulus, ...)`."""
+    return Model(space, prior=prior).fit(responses, stimulus, **options)

@@ -1,0 +1,153 @@
+"""Independent spike counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesdecode.deferred import graphs, pm, pt
+from bayesdecode.noise.base import Curve, Moments, Noise, Rows
+from bayesdecode.noise.count_tables import NegativeBinomialTable, PoissonTable
+from bayesdecode.parts import POSITIVE, Slot
+from bayesdecode.spaces import Space
+from bayesdecode.trials import Trials
+
+if TYPE_CHECKING:
+    from bayesdecode.fitting.design import Design
+    from bayesdecode.fitting.parameters import Parameters
+
+LEAST_RATE = 1e-12
+LEAST_DISPERSION = 1e-7
+MAX_COUNT = 1_000_000
+
+
+class Poisson(Noise):
+    """r ~ Poisson(duration · f(s)), independently for each unit."""
+
+    def needs_positive_tuning(self) -> bool:
+        return True
+
+    def measure(self) -> str:
+        return "mass of counts"
+
+    def check_responses(self, trials: Trials) -> None:
+        if not trials.are_counts():
+            values = trials.values
+            example = values[(values < 0) | (np.floor(values) < values)][0]
+            raise ValueError(
+                f"{type(self).__name__} noise needs spike counts, but the responses hold {example:.6g}. For "
+                "rates, multiply by the duration and round; for smoothed, normalised or imaging signals, "
+                "fit with Normal or MvNormal noise."
+            )
+        if np.fmax.reduce(trials.values, axis=None) > MAX_COUNT:
+            raise ValueError(
+                f"Counts above {MAX_COUNT:,} are refused. Mark bad values as NaN, or use Normal noise."
+            )
+
+    def moments(self, p: Mapping[str, Any], curve: Curve, points: Any, space: Space) -> Moments:
+        return {"mean": pt.maximum(curve(points), LEAST_RATE)}
+
+    def distribution(self, moments: Moments, exposure: Any) -> Any:
+        return _counts(*_mean_and_dispersion(moments, exposure))
+
+    def observe(self, name: str, moments: Moments, trials: Trials) -> None:
+        parts = _mean_and_dispersion(moments, trials.exposure)
+        present = ~np.isnan(trials.values)
+        if present.all():
+            variable, observed, dims = _counts(*parts), trials.values, ("trial", "unit")
+        else:
+            variable = _counts(*(pt.broadcast_to(part, present.shape)[present] for part in parts))
+            observed, dims = trials.values[present], None
+        pm.modelcontext(None).register_rv(variable, name, observed=observed.astype(int), dims=dims)
+
+    def log_likelihood(self, moments: Moments, values: Any, exposure: Any) -> Any:
+        missing = pt.isnan(values)
+        each = pm.logp(self.distribution(moments, exposure), pt.where(missing, 0, values))
+        return pt.where(missing, 0, each).sum(1)
+
+    def training_density(self, p: Parameters, design: Design, curve: Curve) -> Any:
+        rate = curve(graphs.data(design.points)) + LEAST_RATE
+        exposure = graphs.data(design.exposure)
+        return (graphs.data(design.rate * design.exposure) * pt.log(rate) - exposure * rate).sum()
+
+    def merge(self, draws: Callable[[np.ndarray], Iterator[Moments]], space: Space) -> Moments:
+        """An uncertain rate is one more source of overdispersion: 1 + φ = E[f² (1 + φ)] / E[f]²."""
+        n, first, second = 0, 0.0, 0.0
+        for draw in draws(space.points):
+            n, first = n + 1, first + draw["mean"]
+            second = second + draw["mean"] ** 2 * (1 + draw.get("dispersion", 0))
+        return {"mean": first / n, "dispersion": np.maximum(n * second / first**2 - 1, LEAST_DISPERSION)}
+
+    def table(self, moments: Moments) -> Rows:
+        if "dispersion" in moments:
+            return NegativeBinomialTable(moments["mean"], moments["dispersion"])
+        return PoissonTable(moments["mean"])
+
+    def response_mean(self, moments: Moments) -> np.ndarray:
+        return moments["mean"]
+
+    def response_covariance(self, moments: Moments, exposure: float, units: np.ndarray) -> np.ndarray:
+        mean = exposure * moments["mean"]
+        return (mean + moments.get("dispersion", 0) * mean**2)[:, units, None] * np.eye(len(units))
+
+
+class NegativeBinomial(Poisson):
+    """Counts with mean μ = duration · f(s) and variance μ + dispersion · μ², independently for each unit.
+
+    This is Poisson firing whose gain varies from trial to trial with variance `dispersion`, (unit,).
+    """
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        return {"dispersion": POSITIVE}
+
+    def declare(self, p: Parameters, design: Design) -> None:
+        squared = (design.exposure * design.rate**2).sum(0) / design.exposure.sum(0).clip(1e-12)
+        squared = np.maximum(squared, design.level**2) * design.trials.exposure.mean()
+        excess = (design.noise - design.level).clip(0.02 * design.level)
+        information = (
+            0.5 * design.present.sum(0) * (excess / design.noise) ** 2 * (squared / design.level).clip(max=1)
+        )
+        p.pooled("dispersion", 0.1, (excess / squared).clip(0.002, 3), information, least_spread=0.1)
+
+    def moments(self, p: Mapping[str, Any], curve: Curve, points: Any, space: Space) -> Moments:
+        return super().moments(p, curve, points, space) | {
+            "dispersion": p["dispersion"][None] + LEAST_DISPERSION
+        }
+
+    def training_density(self, p: Parameters, design: Design, curve: Curve) -> Any:
+        from bayesdecode.fitting.design import sum_by
+
+        data = graphs.data
+        keys, group = np.unique(np.c_[design.condition, design.trials.exposure], axis=0, return_inverse=True)
+        totals, repeats = (data(sum_by(group, x.astype(float))) for x in (design.values, design.present))
+        dispersion = p["dispersion"] + LEAST_DISPERSION
+        size = 1 / dispersion
+        rate = curve(data(design.points[keys[:, 0].astype(int)])) + LEAST_RATE
+        odds = rate * dispersion * data(keys[:, 1])[:, None]
+        counts, times = (data(x) for x in _histogram(design.values))
+        rising = times * (pt.gammaln(counts + size) - pt.gammaln(size))
+        return rising.sum() + (totals * pt.log(odds) - (totals + repeats * size) * pt.log(1 + odds)).sum()
+
+
+def _mean_and_dispersion(moments: Moments, exposure: Any) -> list[Any]:
+    mean = moments["mean"] * exposure[:, None]
+    return [mean, moments["dispersion"]] if "dispersion" in moments else [mean]
+
+
+def _counts(mean: Any, dispersion: Any = None) -> Any:
+    return (
+        pm.Poisson.dist(mean)
+        if dispersion is None
+        else pm.NegativeBinomial.dist(mu=mean, alpha=1 / dispersion)
+    )
+
+
+def _histogram(values: np.ndarray) -> np.ndarray:
+    """(2, distinct, unit): each unit's distinct counts above zero, and how often each occurs, padded with zeros."""
+    found = [np.unique(column[column > 0], return_counts=True) for column in values.T]
+    table = np.zeros((2, max(1, *(len(counts) for counts, _ in found)), len(found)))
+    for unit, (counts, times) in enumerate(found):
+        table[:, : len(counts), unit] = counts, times
+    return table

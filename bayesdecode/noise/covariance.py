@@ -1,0 +1,219 @@
+"""The pieces from which normal noise builds Σ(s) = diag(d(s)) + W(s) W(s)ᵀ.
+
+Each piece declares its parameters, then changes the diagonal and the columns of W that earlier pieces left.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesdecode.deferred import graphs, pm, pt
+from bayesdecode.noise.base import Curve
+from bayesdecode.parts import NOT_NEGATIVE, POSITIVE, Slot
+from bayesdecode.spaces import Space
+
+if TYPE_CHECKING:
+    from bayesdecode.fitting.design import Design
+    from bayesdecode.fitting.parameters import Parameters
+    from bayesdecode.noise.factors import Residuals
+
+UNIT = ("unit",)
+MAX_LKJ_UNITS = 50
+
+
+@dataclass
+class Covariance:
+    """Σ at `points` while it is being built: (point or 1, unit) `diagonal`, and (point or 1, unit, k) `columns`."""
+
+    curve: Curve
+    points: Any
+    space: Space
+    diagonal: Any = None
+    columns: list[Any] = field(default_factory=list)
+
+    def set_matrix(self, matrix: Any) -> None:
+        from bayesdecode.noise.lowrank import split
+
+        self.diagonal, factor = split(matrix)
+        self.columns.append(factor)
+
+    def correlate(self, correlation: Any) -> None:
+        """Give the variances so far this (unit, unit) correlation matrix."""
+        sd = pt.sqrt(self.diagonal)
+        self.set_matrix(correlation[None])
+        self.diagonal, self.columns[-1] = self.diagonal * sd**2, self.columns[-1] * sd[..., None]
+
+    def loadings(self) -> Any:
+        if len(self.columns) < 2:
+            return self.columns[0] if self.columns else None
+        zero = sum(pt.zeros_like(part[..., 0, None]) for part in self.columns)
+        return pt.concatenate([part + zero for part in self.columns], axis=-1)
+
+
+class Piece:
+    slots: dict[str, Slot] = {}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        raise NotImplementedError
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        raise NotImplementedError
+
+
+class Variance(Piece):
+    """d = sigma²"""
+
+    slots = {"sigma": POSITIVE}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        p.pooled("sigma", residuals.sd, residuals.private_sd, residuals.sd_information, least_spread=0.15)
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        sigma.diagonal = p["sigma"][None] ** 2
+
+
+class ProportionalVariance(Piece):
+    """d = fano · f(s)"""
+
+    slots = {"fano": POSITIVE}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        guess = residuals.private_sd**2 / design.level
+        p.pooled("fano", np.median(guess), guess, residuals.sd_information / 4, least_spread=0.05)
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        sigma.diagonal = p["fano"] * pt.maximum(sigma.curve(sigma.points), 1e-12)
+
+
+class Uniform(Piece):
+    """The same correlation `rho` between every pair."""
+
+    slots = {"rho": Slot((), 0, 1 - 1e-9)}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        if "rho" in p.overrides:
+            p.supplied("rho", ())
+        else:
+            p.derived("rho", pt.sigmoid(p.normal("rho_logit", -1.5, 1.5)))
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        sigma.columns.append(pt.sqrt(p["rho"] * sigma.diagonal)[..., None])
+        sigma.diagonal = (1 - p["rho"]) * sigma.diagonal
+
+
+class LimitedRange(Uniform):
+    """Correlation rho · exp(−Δ / correlation_length), where Δ is the difference in tuning.
+
+    Δ is the distance between preferred stimuli or, for curves that have none, √(2 − 2 signal correlation).
+    """
+
+    slots = Uniform.slots | {"correlation_length": Slot((), POSITIVE.low)}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        super().declare(p, design, residuals)
+        typical = design.space.extent.mean() / 6 if "preferred" in p else 0.7
+        p.normal("correlation_length", np.log(typical), 1.0, log=True)
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        space = sigma.space
+        if "preferred" in p:
+            preferred = p["preferred"][:, None] if space.ndim == 1 else p["preferred"]
+            squared = (space.difference(preferred[:, None], preferred[None]) ** 2).sum(-1) / space.extent[
+                0
+            ] ** 2
+            apart = space.extent[0] * pt.sqrt(squared + 1e-14)
+        else:
+            curves = sigma.curve(graphs.data(space.with_grid(24 // space.ndim**2).points))
+            curves = curves - curves.mean(0)
+            curves = curves / pt.sqrt((curves**2).sum(0))
+            apart = pt.sqrt(2 + 1e-12 - 2 * curves.T @ curves)
+        identity = pt.eye(apart.shape[0])
+        sigma.correlate(identity + (1 - identity) * p["rho"] * pt.exp(-apart / p["correlation_length"]))
+
+
+class Lkj(Piece):
+    """A free (unit, unit) `correlation` matrix with an LKJ(2) prior."""
+
+    slots = {"correlation": Slot(("unit", "other_unit"), -1, 1)}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        n = design.trials.n_units
+        if not 2 <= n <= MAX_LKJ_UNITS:
+            raise ValueError(
+                f"A full LKJ matrix suits 2 to {MAX_LKJ_UNITS} units, not {n}. Use MvNormal() for a low-rank one."
+            )
+        p.dimension("other_unit", design.trials.unit_labels)
+        factor = pm.LKJCorr("correlation_factor", n=n, eta=2, initval=np.eye(n))
+        p.derived("correlation", factor @ factor.T, self.slots["correlation"].dims)
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        sigma.correlate(p["correlation"])
+
+
+class Gain(Piece):
+    """+ gain_sd² · f fᵀ: one multiplicative gain, shared by all units."""
+
+    slots = {"gain_sd": Slot((), NOT_NEGATIVE.low)}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        p.normal("gain_sd", np.log(0.15), 1.2, log=True)
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        sigma.columns.append(p["gain_sd"] * sigma.curve(sigma.points)[..., None])
+
+
+class Differential(Piece):
+    """+ epsilon · f′ f′ᵀ for each axis: noise that mimics a change of the stimulus, and caps information at 1/ε."""
+
+    slots = {"epsilon": Slot((), NOT_NEGATIVE.low)}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        p.normal("epsilon", 2 * np.log(0.015 * design.space.extent.mean()), 2.5, log=True)
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        for axis in range(sigma.space.ndim):
+            slope = graphs.derivative(sigma.curve, sigma.points, axis)
+            sigma.columns.append(pt.sqrt(p["epsilon"]) * slope[..., None])
+
+
+class Written(Piece):
+    """The user's Σ: a matrix, or a function of one stimulus, of scalar parameters and, if it asks, of `mean`."""
+
+    def __init__(self, covariance: Any) -> None:
+        self.covariance = covariance
+        names = list(inspect.signature(covariance).parameters.values())[1:] if callable(covariance) else []
+        self.asks_for_mean = any(name.name == "mean" for name in names)
+        self.slots = {n.name: Slot(()) for n in names if n.name != "mean" and n.default is n.empty}
+
+    def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
+        for name in self.slots:
+            if name not in p.overrides:
+                raise ValueError(
+                    f"The covariance function takes {name!r}: give MvNormal a prior for it by name."
+                )
+            p.supplied(name, ())
+
+    def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
+        if not callable(self.covariance):
+            sigma.set_matrix(graphs.data(np.asarray(self.covariance, float))[None])
+            return
+        from pytensor.graph import vectorize_graph
+
+        point, mean = pt.dvector(), pt.dvector()
+        arguments = {name: p[name] for name in self.slots} | ({"mean": mean} if self.asks_for_mean else {})
+        function: Callable[..., Any] = self.covariance
+        matrix = function(point[0] if sigma.space.ndim == 1 else (point[0], point[1]), **arguments)
+        matrix = pt.stacklists(matrix) if isinstance(matrix, list) else pt.as_tensor(matrix)
+        if matrix.ndim != 2:
+            raise ValueError("The covariance function must return the (unit, unit) matrix at one stimulus.")
+        matrix = vectorize_graph(matrix, {point: sigma.points, mean: sigma.curve(sigma.points)})
+        sigma.set_matrix(matrix if matrix.ndim == 3 else matrix[None])
+
+
+CORRELATIONS: dict[str, Piece] = {"uniform": Uniform(), "limited_range": LimitedRange(), "lkj": Lkj()}
+SHARED: dict[str, Piece] = {"gain": Gain(), "differential": Differential()}

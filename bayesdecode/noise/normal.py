@@ -1,0 +1,336 @@
+"""Normal noise, independent or correlated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesdecode.deferred import graphs, pm, pt
+from bayesdecode.noise import covariance as pieces
+from bayesdecode.noise.base import Curve, Moments, Noise, Rows
+from bayesdecode.noise.factors import Dependence, Factors, Residuals
+from bayesdecode.noise.normal_table import NormalTable, merge_normal
+from bayesdecode.noise.transforms import TRANSFORMS
+from bayesdecode.parts import Slot
+from bayesdecode.spaces import Space
+from bayesdecode.trials import Trials
+
+if TYPE_CHECKING:
+    from bayesdecode.fitting.design import Design
+    from bayesdecode.fitting.parameters import Parameters
+
+
+class MvNormal(Noise):
+    """g(r) ~ Normal(g(f(s)), Σ(s)), with Σ(s) = diag(d(s)) + W(s) W(s)ᵀ.
+
+    Without a transform, a trial of T seconds has mean T · f(s) and covariance T · Σ(s).
+
+    Args:
+        rank: The number of free factors, `loadings`. By default the data settle it, or it is 0 if another
+            structure is given.
+        stimulus_dependent: Let the variances and the factors change with the stimulus.
+        transform: g: "sqrt", "asinh" or None. "auto" takes the square root of counts, unless the parameters
+            are known or the covariance is tied to the mean or written by the user.
+        heavy_tails: Student's t with `tails` degrees of freedom, so that a wild trial counts for little.
+        variance: "free" for d = sigma², or "proportional" for d = fano · f(s).
+        correlation: Among those variances: "uniform" (`rho`), "limited_range" (`rho`,
+            `correlation_length`) or "lkj" (`correlation`).
+        shared: "gain" adds gain_sd² · f fᵀ, "differential" adds epsilon · f′ f′ᵀ; or a list of both.
+        covariance: Σ itself, in place of `variance` and `correlation`: a matrix, or a `pm.math` function of
+            one stimulus. Its further arguments are scalar parameters, or `mean` for the (unit,) f(s).
+    """
+
+    defaults = {
+        "rank": None,
+        "stimulus_dependent": False,
+        "transform": "auto",
+        "heavy_tails": False,
+        "variance": "free",
+        "correlation": None,
+        "shared": [],
+    }
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        stimulus_dependent: bool = False,
+        transform: str | None = "auto",
+        *,
+        heavy_tails: bool = False,
+        variance: str = "free",
+        correlation: str | None = None,
+        shared: str | Sequence[str] = (),
+        covariance: Any = None,
+        **priors: Any,
+    ) -> None:
+        super().__init__(**priors)
+        self.shared = [shared] if isinstance(shared, str) else list(shared)
+        _choose("transform", transform, ["auto", *TRANSFORMS])
+        _choose("variance", variance, ["free", "proportional"])
+        _choose("correlation", correlation, [None, *pieces.CORRELATIONS])
+        for name in self.shared:
+            _choose("shared", name, list(pieces.SHARED))
+        if rank is not None and not (isinstance(rank, int | np.integer) and rank >= 0):
+            raise ValueError(
+                f"rank must be a whole number, 0 or more, or None to settle it from data: {rank!r}."
+            )
+        if covariance is not None and (correlation or variance != "free" or stimulus_dependent):
+            raise ValueError(
+                "covariance= is the whole of Σ: leave out variance, correlation and stimulus_dependent."
+            )
+        self.rank = None if rank is None else int(rank)
+        self.stimulus_dependent, self.transform, self.heavy_tails = (
+            bool(stimulus_dependent),
+            transform,
+            heavy_tails,
+        )
+        self.variance, self.correlation, self.covariance = variance, correlation, covariance
+        self.has_formula = not isinstance(covariance, str)
+        if self._tied_to_mean() and transform not in ("auto", None):
+            raise ValueError(
+                "A covariance that is tied to the mean describes raw responses: use transform=None."
+            )
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        slots = {name: slot for piece in self._pieces() for name, slot in piece.slots.items()}
+        return slots | ({"tails": Slot((), 2.001)} if self.heavy_tails else {})
+
+    def check(self, space: Space) -> None:
+        if "differential" in self.shared and not space.metric:
+            raise ValueError(
+                "Differential correlations need a slope, which categories lack. Use a Line or Circle."
+            )
+        super().check(space)
+
+    def spec(self) -> dict[str, Any]:
+        return super().spec() | ({} if self.covariance is None else {"covariance": "written"})
+
+    def needs_positive_tuning(self) -> bool:
+        return self.transform == "sqrt" or self.variance == "proportional" or self._transforms_counts
+
+    _transforms_counts = False
+
+    def settled(self, trials: Trials | None) -> Noise:
+        counts = trials is not None and trials.are_counts()
+        if trials is None and (self.stimulus_dependent or self.transform == "asinh"):
+            raise ValueError(
+                "stimulus_dependent and transform='asinh' are learned from data. To give a known Σ(s), use "
+                "MvNormal(covariance=function)."
+            )
+        if trials is not None and not counts and np.ptp(trials.exposure) > 1e-6 * trials.exposure[0]:
+            raise ValueError(
+                "The responses are not counts, so how they scale with the window is unknown, and the "
+                "durations differ. Pass counts with their durations, or rates without a duration."
+            )
+        settled = copy(self)
+        if self.transform == "auto":
+            settled.transform = (
+                "sqrt" if counts and not self._tied_to_mean() and self.covariance is None else None
+            )
+        settled._transforms_counts = counts and settled.transform is not None
+        return settled
+
+    def check_responses(self, trials: Trials) -> None:
+        if self.needs_positive_tuning() and self.transform and (trials.values < 0).any():
+            raise ValueError(
+                f"transform={self.transform!r} was set up for counts, but some responses are negative. Pass "
+                "raw counts, or fit these signals with transform=None."
+            )
+
+    def scales_with_duration(self, counts: bool) -> bool:
+        return counts and self.transform is None and not self.shared
+
+    def measure(self) -> str:
+        return (
+            f"density of {self.transform}-transformed responses" if self.transform else "density of responses"
+        )
+
+    def declare(self, p: Parameters, design: Design) -> None:
+        counts = design.trials.are_counts()
+        reference = p.constant("reference", np.median(design.trials.exposure) if self.transform else 1.0)
+        scaled = design.trials.values * (reference.get_value() / design.trials.exposure[:, None])
+        for name, value in TRANSFORMS[self.transform].constants(scaled, counts).items():
+            p.constant(name, value, ("unit",))
+        values, weight = self._transformed(p, design)
+        one, none = TRANSFORMS[self.transform].forward(np.array([[1.0], [0.0]]), _numbers(p))
+        step = counts * (one - none) / np.sqrt(weight.mean())
+        residuals = Residuals(design, values, weight, step, self.rank if self._has_factors() else 0)
+        if self.covariance is None and not {"sigma", "fano"} & set(self.priors):
+            p.constant("floor", residuals.floor, ("unit",))
+        for piece in self._pieces():
+            piece.declare(p, design, residuals)
+        if "tails" in self.priors:
+            p.supplied("tails", ())
+        elif self.heavy_tails:
+            p.derived("tails", 2 + p.normal("tails_excess", np.log(15), 1.2, log=True))
+
+    def moments(self, p: Mapping[str, Any], curve: Curve, points: Any, space: Space) -> Moments:
+        sigma = pieces.Covariance(curve, points, space)
+        for piece in self._pieces():
+            piece.apply(p, sigma)
+        moments = {name: p[name] for name in ("origin", "stretch", "tails") if name in p}
+        moments["reference"] = p["reference"] if "reference" in p else graphs.data(1.0)
+        moments["mean"] = TRANSFORMS[self.transform].centre(moments["reference"] * curve(points), p)
+        moments["diagonal"] = sigma.diagonal + p["floor"] ** 2 if "floor" in p else sigma.diagonal
+        return moments | ({"loadings": sigma.loadings()} if sigma.columns else {})
+
+    def distribution(self, moments: Moments, exposure: Any) -> Any:
+        weight = pt.as_tensor(exposure)[:, None] / moments["reference"]
+        n, n_units = weight.shape[0], moments["mean"].shape[-1]
+        noise = pt.sqrt(moments["diagonal"]) * pm.Normal.dist(size=(n, n_units))
+        if "loadings" in moments:
+            factors = pm.Normal.dist(size=(n, moments["loadings"].shape[-1], 1))
+            noise += (moments["loadings"] @ factors)[..., 0]
+        if "tails" in moments:
+            noise /= pt.sqrt(pm.Gamma.dist(moments["tails"] / 2, moments["tails"] / 2, size=(n, 1)))
+        return weight * TRANSFORMS[self.transform].inverse(moments["mean"] + noise / pt.sqrt(weight), moments)
+
+    def log_likelihood(self, moments: Moments, values: Any, exposure: Any) -> Any:
+        return self._density(moments, pt.where(pt.isnan(values), 0, values), 1.0 - pt.isnan(values), exposure)
+
+    def observe(self, name: str, moments: Moments, trials: Trials) -> None:
+        present = 1.0 - np.isnan(trials.values)
+        mask = pt.as_tensor(present[:1] if present.all() else present)
+
+        def named(parts: Sequence[Any]) -> Moments:
+            return dict(zip(moments, parts, strict=False))
+
+        pm.CustomDist(
+            name,
+            *moments.values(),
+            dist=lambda *parts: self.distribution(named(parts), trials.exposure),
+            logp=lambda value, *parts: self._density(named(parts), value, mask, trials.exposure),
+            signature=",".join(_core_dims(key, part) for key, part in moments.items()) + "->(t,u)",
+            observed=np.nan_to_num(trials.values.astype(float)),
+            dims=("trial", "unit"),
+        )
+
+    def training_density(self, p: Parameters, design: Design, curve: Curve) -> Any:
+        from bayesdecode.fitting.design import cluster
+        from bayesdecode.noise.blocks import Blocks
+        from bayesdecode.noise.lowrank import Precision, log_density
+
+        data, space = graphs.data, design.space
+        if self._tied_to_mean() or callable(self.covariance):
+            region = design.condition
+        elif self.stimulus_dependent:
+            region = cluster(space, design.points, 36 if space.ndim == 1 else 7)[0][design.condition]
+        else:
+            region = np.zeros_like(design.condition)
+        blocks = Blocks(design, *self._transformed(p, design), region, pool=not self.heavy_tails)
+        mean = self.moments(p, curve, data(design.points), space)["mean"]
+        rows = data(blocks.means)
+        rows = (rows - mean[data(blocks.condition.ravel())].reshape(rows.shape)) * data(blocks.root_weight)[
+            ..., None
+        ]
+        at = self.moments(p, curve, data(blocks.points), space)
+        precision = Precision(at["diagonal"], at.get("loadings"), data(blocks.present))
+        if self.heavy_tails:
+            n_units = data(blocks.present.sum(1))[:, None]
+            each = log_density(
+                precision.distances(rows), precision.log_determinant[:, None], n_units, p["tails"]
+            )
+            return (each * data(blocks.root_weight > 0)).sum()
+        distance = precision.distances(rows).sum() + precision.total(data(blocks.scatter))
+        return -0.5 * (distance + (data(blocks.n_trials) * precision.log_determinant).sum())
+
+    def merge(self, draws: Callable[[np.ndarray], Iterator[Moments]], space: Space) -> Moments:
+        return merge_normal(draws, space)
+
+    def table(self, moments: Moments) -> Rows:
+        return NormalTable(moments, TRANSFORMS[self.transform])
+
+    def response_mean(self, moments: Moments) -> np.ndarray:
+        variance = (
+            moments["diagonal"] + (moments["loadings"] ** 2).sum(-1)
+            if "loadings" in moments
+            else moments["diagonal"]
+        )
+        mean = TRANSFORMS[self.transform].mean(moments["mean"], variance * _inflation(moments), moments)
+        return mean / moments["reference"]
+
+    def response_covariance(self, moments: Moments, exposure: float, units: np.ndarray) -> np.ndarray:
+        weight, mean = exposure / moments["reference"], moments["mean"][:, units]
+        sigma = moments["diagonal"][:, units, None] * np.eye(len(units)) + np.zeros((len(mean), 1, 1))
+        if "loadings" in moments:
+            sigma = sigma + moments["loadings"][:, units] @ moments["loadings"][:, units].mT
+        constants = {name: moments[name][units] for name in ("origin", "stretch") if name in moments}
+        return weight**2 * TRANSFORMS[self.transform].covariance(
+            mean, sigma * _inflation(moments) / weight, constants
+        )
+
+    def _density(self, moments: Moments, values: Any, present: Any, exposure: Any) -> Any:
+        from bayesdecode.noise.lowrank import Precision, log_density
+
+        transform, weight = TRANSFORMS[self.transform], pt.as_tensor(exposure)[:, None] / moments["reference"]
+        residuals = (transform.forward(values / weight, moments) - moments["mean"]) * pt.sqrt(weight)
+        precision = Precision(moments["diagonal"], moments.get("loadings"), present)
+        distance = precision.distances(residuals[:, None])[:, 0]
+        jacobian = (present * (transform.log_slope(values / weight, moments) - 0.5 * pt.log(weight))).sum(1)
+        return (
+            log_density(distance, precision.log_determinant, present.sum(1), moments.get("tails")) + jacobian
+        )
+
+    def _transformed(self, p: Parameters, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """The training responses as y, and each trial's window over the reference window."""
+        numbers = _numbers(p)
+        weight = design.trials.exposure / numbers["reference"]
+        return TRANSFORMS[self.transform].forward(design.values / weight[:, None], numbers), weight
+
+    def _tied_to_mean(self) -> bool:
+        return self.variance == "proportional" or bool(self.shared)
+
+    def _has_factors(self) -> bool:
+        structured = self.correlation or self.shared or self.covariance is not None
+        return not structured if self.rank is None else self.rank > 0
+
+    def _pieces(self) -> list[pieces.Piece]:
+        if not self.has_formula:
+            return []
+        if self.covariance is not None:
+            chosen: list[pieces.Piece] = [pieces.Written(self.covariance)]
+        else:
+            chosen = [pieces.Variance() if self.variance == "free" else pieces.ProportionalVariance()]
+        chosen += [Dependence(self._has_factors())] if self.stimulus_dependent else []
+        chosen += [pieces.CORRELATIONS[self.correlation]] if self.correlation else []
+        chosen += [Factors()] if self._has_factors() else []
+        return chosen + [pieces.SHARED[name] for name in self.shared]
+
+
+class Normal(MvNormal):
+    """r ~ Normal(f(s), sigma²), independently for each unit. The options are those of `MvNormal`."""
+
+    defaults = {"stimulus_dependent": False, "transform": None, "heavy_tails": False, "variance": "free"}
+
+    def __init__(
+        self,
+        stimulus_dependent: bool = False,
+        transform: str | None = None,
+        *,
+        heavy_tails: bool = False,
+        variance: str = "free",
+        **priors: Any,
+    ) -> None:
+        super().__init__(0, stimulus_dependent, transform, heavy_tails=heavy_tails, variance=variance)
+        self.priors = priors
+
+
+def _choose(name: str, value: Any, allowed: list[Any]) -> None:
+    if not isinstance(value, str | None) or value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, but is {value!r}.")
+
+
+def _numbers(p: Parameters) -> dict[str, np.ndarray]:
+    return {name: value for name, (_, value) in p.constants.items()}
+
+
+def _inflation(moments: Moments) -> float:
+    """Student's covariance over its scale matrix."""
+    return moments["tails"] / (moments["tails"] - 2) if "tails" in moments else 1.0
+
+
+def _core_dims(name: str, part: Any) -> str:
+    return "(" + ",".join(f"{name}{axis}" for axis in range(part.ndim)) + ")"

@@ -1,0 +1,128 @@
+"""Normal noise on the grid: merging parameter draws, and the log-likelihood at every grid point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from bayesdecode.noise.base import Moments
+from bayesdecode.noise.transforms import Identity
+from bayesdecode.spaces import Space
+
+LOADING_DRAWS = 100
+SPARE_FACTORS = 4
+WORKSPACE = 1 << 19  # numbers in one trial × cell × factor array
+
+
+def merge_normal(draws: Callable[[np.ndarray], Iterator[Moments]], space: Space) -> Moments:
+    """Mean E[m] and covariance E[Σ] + diag(Var m), with E[W Wᵀ] cut to low rank and its rest on the diagonal."""
+    probes = space.points[np.unique(np.linspace(0, space.size - 1, 12).astype(int))]
+    mixing = _leading_directions(
+        [d["loadings"] for d in islice(draws(probes), LOADING_DRAWS) if "loadings" in d]
+    )
+    n, totals, squares, shared, loadings = 0, dict[str, np.ndarray](), 0.0, 0.0, 0.0
+    for draw in draws(space.points):
+        own = draw.pop("loadings", None)
+        if n < len(mixing):
+            shared, loadings = shared + (own**2).sum(-1) / len(mixing), loadings + own @ mixing[n]
+        if n == 0:
+            origin = draw["mean"]
+        n, squares = n + 1, squares + (draw["mean"] - origin) ** 2
+        totals = {name: totals.get(name, 0) + value for name, value in draw.items()}
+    merged: Moments = {name: total / n for name, total in totals.items()}
+    if len(mixing):
+        merged["loadings"] = loadings
+        merged["diagonal"] = merged["diagonal"] + np.maximum(shared - np.square(loadings).sum(-1), 0)
+    diagonal = merged["diagonal"] + (squares / n - (merged["mean"] - origin) ** 2).clip(0)
+    # One covariance for all cells decodes many times faster, and is used where it loses under 0.05 nats.
+    common = diagonal.mean(0, keepdims=True)
+    same = len(merged["diagonal"]) == 1 and ((diagonal / common - 1) ** 2).sum(1).max() / 4 < 0.05
+    return merged | {"diagonal": common if same else diagonal}
+
+
+def _leading_directions(draws: list[np.ndarray]) -> np.ndarray:
+    """(draw, factor, kept): Σ_draw W · mixing has the leading part of E[W Wᵀ], however each draw is rotated."""
+    if not draws:
+        return np.empty(0)
+    from sklearn.utils.extmath import randomized_svd
+
+    stacked = np.concatenate(draws, axis=-1)
+    n_units, rank = draws[0].shape[1:]
+    stacked = stacked / np.sqrt((stacked**2).mean((0, 2), keepdims=True)).clip(1e-300) ** 0.5
+    kept = min(rank + SPARE_FACTORS, n_units, stacked.shape[-1])
+    directions = randomized_svd(stacked.reshape(-1, stacked.shape[-1]), kept, random_state=0)[2]
+    return directions.T.reshape(len(draws), rank, kept) / np.sqrt(len(draws))
+
+
+class NormalTable:
+    """−½ (y − m(s))ᵀ Σ(s)⁻¹ (y − m(s)) − ½ log |Σ(s)|, or Student's form, by matrix products."""
+
+    def __init__(self, moments: Moments, transform: Identity) -> None:
+        self.moments, self.transform = moments, transform
+        self._last: tuple[bytes, _Quadratic] | None = None
+
+    def __call__(self, values: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+        weight = exposure[:, None] / self.moments["reference"]
+        y = self.transform.forward(values / weight, self.moments)
+        present = ~np.isnan(y)
+        if (present == present[0]).all():
+            return self._rows(y, weight, present[0])
+        patterns, pattern = np.unique(present, axis=0, return_inverse=True)
+        table = np.empty((len(y), len(self.moments["mean"])))
+        for number, units in enumerate(patterns):
+            table[pattern == number] = self._rows(y[pattern == number], weight[pattern == number], units)
+        return table
+
+    def _rows(self, y: np.ndarray, weight: np.ndarray, units: np.ndarray) -> np.ndarray:
+        last = self._last
+        if last is None or last[0] != units.tobytes():
+            last = self._last = units.tobytes(), _Quadratic(self.moments, units)
+        quadratic = last[1]
+        table = quadratic.distances(y if units.all() else y[:, units])
+        if "tails" in self.moments:
+            tails = self.moments["tails"]
+            table = -0.5 * (tails + units.sum()) * np.log1p(table.clip(0) * (weight / tails))
+        else:
+            table *= -0.5 * weight
+        table -= 0.5 * quadratic.log_determinant
+        return table
+
+
+class _Quadratic:
+    """Woodbury's form of Σ(s)⁻¹ for one set of observed units."""
+
+    def __init__(self, moments: Moments, units: np.ndarray) -> None:
+        mean, diagonal = (moments[name][:, units].astype(float) for name in ("mean", "diagonal"))
+        self.centre = mean.mean(0)
+        mean = mean - self.centre
+        self.private, self.linear = (1 / diagonal).T, mean / diagonal
+        self.log_determinant = np.log(diagonal).sum(1)
+        self.projection = np.zeros((1, 0, len(self.centre)))
+        if "loadings" in moments:
+            loadings = moments["loadings"][:, units].astype(float)
+            weights = (loadings / diagonal[..., None]).mT
+            root = np.linalg.cholesky(weights @ loadings + np.eye(loadings.shape[-1]))
+            self.projection = np.linalg.inv(root) @ weights
+            self.log_determinant = self.log_determinant + 2 * np.log(np.diagonal(root, axis1=1, axis2=2)).sum(
+                1
+            )
+        self.linear = self.linear - (self.projection.mT @ (self.projection @ mean[..., None]))[..., 0]
+        self.constant = (self.linear * mean).sum(1)
+        self.linear = -2 * self.linear.T
+
+    def distances(self, y: np.ndarray) -> np.ndarray:
+        y = y - self.centre
+        table = y @ self.linear
+        table += self.constant
+        table += y**2 @ self.private
+        cells, rank, n_units = self.projection.shape
+        if rank * n_units:
+            step = max(WORKSPACE // (cells * rank), 64)
+            for start in range(0, len(y), step):
+                factors = (y[start : start + step] @ self.projection.reshape(-1, n_units).T).reshape(
+                    -1, cells, rank
+                )
+                table[start : start + step] -= np.einsum("tck,tck->tc", factors, factors)
+        return table

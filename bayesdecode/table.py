@@ -1,0 +1,34 @@
+"""A decoder's one table: log p(response | stimulus), trial × grid point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesdecode.member import Member
+from bayesdecode.trials import Trials
+
+
+class PooledTable:
+    """Σ weight · each member's log-likelihood, for any slice of the trials, up to a constant per row."""
+
+    thread_safe = True
+
+    def __init__(
+        self, members: Sequence[Member], weights: Sequence[float], trials: Trials, excluded: np.ndarray | None
+    ) -> None:
+        self.parts = [
+            (weight, member.rows) for weight, member in zip(weights, members, strict=True) if weight
+        ]
+        self.values, self.exposure, self.excluded = trials.values, trials.exposure, excluded
+
+    def __call__(self, rows: slice) -> np.ndarray:
+        values, exposure = self.values[rows], self.exposure[rows]
+        if len(self.parts) == 1:
+            table = self.parts[0][1](values, exposure)
+        else:
+            table = np.sum([weight * part(values, exposure) for weight, part in self.parts], axis=0)
+        if self.excluded is not None:
+            table[:, self.excluded] = -np.inf
+        return table

@@ -1,0 +1,34 @@
+"""The interface of a tuning curve."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from bayesdecode.parts import Part
+from bayesdecode.spaces import Space
+
+if TYPE_CHECKING:
+    from bayesdecode.fitting.design import Design
+    from bayesdecode.fitting.parameters import Parameters
+
+
+class Tuning(Part):
+    """A formula in PyTensor, and the priors of its parameters."""
+
+    def lattice(self, space: Space) -> int | None:
+        """Cells per axis within which training stimuli are pooled, if they never repeat; None for no pooling."""
+        return 512 if space.ndim == 1 else 48
+
+    def declare(self, p: Parameters, design: Design) -> None:
+        """Add the parameters, with their priors, to `p`."""
+        raise NotImplementedError
+
+    def curve(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        """f at (point, axis) stimuli, as a (point, unit) tensor."""
+        raise NotImplementedError
+
+
+def rectify(x: Any, softness: Any) -> Any:
+    """(x + √(x² + softness²)) / 2: max(x, 0) with its corner rounded."""
+    return (x + (x**2 + softness**2) ** 0.5) / 2

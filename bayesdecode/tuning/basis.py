@@ -1,0 +1,126 @@
+"""Basis functions for smooth curves, fitted to the stimuli that an experiment used."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesdecode.spaces import Space
+
+if TYPE_CHECKING:
+    from bayesdecode.fitting.design import Design
+
+MARGIN = 0.15  # of the extent, on each side: cosines are flat at their ends, and curves need not be
+MAX_COMPONENTS = 150
+STRENGTHS = np.geomspace(0.01, 30, 24)  # tuning over noise, as standard deviations on one trial
+
+
+def frequencies(space: Space, highest: int) -> np.ndarray:
+    """(feature, axis) whole numbers of waves, up to `highest`. On a circle, negative ones stand for sines."""
+    if space.period:
+        return np.array([[sign * k] for k in range(1, highest + 1) for sign in (1, -1)])
+    waves = np.array(list(product(range(highest + 1), repeat=space.ndim)))[1:]
+    return waves[np.linalg.norm(waves, axis=1) <= highest]
+
+
+def features(space: Space, waves: np.ndarray, points: Any, xp: Any = np) -> Any:
+    """(point, feature) Fourier functions on a circle, otherwise cosines over a widened box."""
+    if space.period:
+        return xp.cos(
+            points[:, 0, None] * (2 * np.pi / space.period * np.abs(waves.T)) - (waves.T < 0) * (np.pi / 2)
+        )
+    phase = np.pi * ((points - space.bounds[:, 0]) / space.extent + MARGIN) / (1 + 2 * MARGIN)
+    result = xp.cos(phase[:, 0, None] * waves[:, 0])
+    return result if space.ndim == 1 else result * xp.cos(phase[:, 1, None] * waves[:, 1])
+
+
+def matern_scales(space: Space, waves: np.ndarray, length: float, order: float) -> np.ndarray:
+    """(feature,) prior standard deviations of a Matérn process; `length` is a fraction of the extent."""
+    per_wave = 2 * np.pi if space.period else np.pi / (1 + 2 * MARGIN) * space.extent.max() / space.extent
+    squared = ((waves * per_wave * length) ** 2).sum(1)
+    power = (1 + squared / (2 * order)) ** -(order + space.ndim / 2) * 0.5 ** (waves == 0).sum(1)
+    return np.sqrt(power / power.sum())
+
+
+class Components:
+    """Combinations of features that are independent under the prior and nearly so given the data.
+
+    A curve is Σ weight_b · (features @ mixing − centre)_b, and independent standard weights give it a
+    variance of one over the training trials.
+
+    Attributes:
+        values: (condition, component) the components at the training stimuli.
+        energy: (component,) their mean square over the training trials.
+        reach: (component,) their mean square over the whole space.
+    """
+
+    def __init__(
+        self, trained: np.ndarray, everywhere: np.ndarray, weight: np.ndarray, scales: np.ndarray
+    ) -> None:
+        weight = weight / weight.sum()
+        mean = weight @ trained
+        seen, whole = (trained - mean) * scales, (everywhere - mean) * scales
+        gram = (seen.T * weight) @ seen
+        # A little of the whole space orders the components that the training stimuli cannot see.
+        rotation = np.linalg.eigh(gram + 1e-3 * whole.T @ whole / len(whole))[1][:, ::-1]
+        rotation = rotation / np.sqrt(max(np.trace(gram), 1e-12))
+        self.mixing = scales[:, None] * rotation
+        self.centre, self.values = mean @ self.mixing, seen @ rotation
+        self.energy, self.reach = weight @ self.values**2, ((whole @ rotation) ** 2).mean(0)
+
+    def keep(self, which: np.ndarray) -> None:
+        self.mixing, self.values = self.mixing[:, which], self.values[:, which]
+        self.centre, self.energy, self.reach = self.centre[which], self.energy[which], self.reach[which]
+
+    def project(self, curves: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """(unit, component) least-squares weights of (condition, unit) curves; near zero for unseen components."""
+        return (curves.T * (weight / weight.sum())) @ self.values / (self.energy + 1e-3 * self.reach + 1e-12)
+
+    def evidence(self, curves: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """(strength, unit) log marginal likelihood, against no tuning, of curves with noise variance 1/weight."""
+        information = weight.sum() * self.energy
+        scores = self.project(curves, weight) ** 2 * information
+        ratio = STRENGTHS[:, None] ** 2 * information
+        return 0.5 * ((ratio / (1 + ratio)) @ scores.T - np.log1p(ratio).sum(1, keepdims=True))
+
+
+def standardised(design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """(condition, unit) mean responses in units of one trial's noise, and (condition,) numbers of trials."""
+    typical = design.trials.exposure.mean()
+    return (design.rate - design.level) / np.sqrt(design.noise / typical), design.exposure.mean(1) / typical
+
+
+def smooth_components(design: Design, waves: np.ndarray) -> Components:
+    """The components of the Matérn prior under which the population's mean responses are most likely."""
+    space = design.space
+    curves, weight = standardised(design)
+    trained = features(space, waves, design.points)
+    everywhere = features(space, waves, space.with_grid(128 if space.ndim == 1 else 24).points)
+    # Below the spacing of the stimuli, a shorter length changes the curves only where there are no data.
+    shortest = max(0.015 * space.ndim, 0.6 * _spacing(space, design.points))
+    lengths = np.geomspace(min(shortest, 0.3), 0.6, 8)
+    best: tuple[float, Components, np.ndarray] | None = None
+    for length, order in product(lengths, (1.5, 8.0)):
+        components = Components(trained, everywhere, weight, matern_scales(space, waves, length, order))
+        evidence = components.evidence(curves, weight)
+        score = logsumexp(evidence, axis=0).sum()
+        if best is None or score > best[0]:
+            best = score, components, evidence
+    assert best is not None
+    _, components, evidence = best
+    strong = np.quantile(STRENGTHS[evidence.argmax(0)], 0.9)
+    informed = strong**2 * weight.sum() * components.energy > 0.3
+    wide = components.reach > 0.005 * components.reach.sum()
+    components.keep(np.flatnonzero(informed | wide)[:MAX_COMPONENTS])
+    return components
+
+
+def _spacing(space: Space, points: np.ndarray) -> float:
+    """The typical distance from a stimulus to the next, as a fraction of the extent."""
+    if len(points) < 2:
+        return 1.0
+    apart = space.distance(points[:200, None], points[None])
+    return float(np.median(np.partition(apart, 1, axis=1)[:, 1]) / space.extent.max())

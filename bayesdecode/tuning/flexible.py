@@ -1,0 +1,148 @@
+"""Tuning curves of any shape."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesdecode.deferred import graphs, pt
+from bayesdecode.interpolation import interpolate
+from bayesdecode.parts import Slot
+from bayesdecode.spaces import Space
+from bayesdecode.tuning import basis
+from bayesdecode.tuning.base import Tuning, rectify
+
+if TYPE_CHECKING:
+    from bayesdecode.fitting.design import Design
+    from bayesdecode.fitting.parameters import Parameters
+
+UNIT = ("unit",)
+SOFTNESS = 0.7
+SLOPE = 2 / (1 + SOFTNESS**2 / 4)  # of rectify(g, SOFTNESS)², where it equals one
+
+
+class Smooth(Tuning):
+    """A Gaussian process for each unit: g(s) = offset + Σ_b weights_b · φ_b(s).
+
+    f = level · rectify(g)² where rates must be positive, otherwise f = level + scale · g. The components
+    φ are those of the Matérn kernel that suits the population best. The prior standard deviation of a
+    weight is strength · emphasis_b · exp(roughness · fineness_b): `strength` and `roughness` are (unit,)
+    and pooled, and `emphasis` is shared, so each unit learns its own depth and smoothness.
+    """
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        return {"offset": Slot(), "strength": Slot(), "roughness": Slot()}
+
+    def check(self, space: Space) -> None:
+        if not space.metric:
+            raise ValueError(
+                "Smooth tuning makes no sense on categories, which have no order. Use PerCondition."
+            )
+        super().check(space)
+
+    def lattice(self, space: Space) -> int:
+        return 256 if space.ndim == 1 else 28
+
+    def declare(self, p: Parameters, design: Design) -> None:
+        components = basis.smooth_components(design, _waves(design.space))
+        p.dimension("feature", len(components.mixing))
+        p.dimension("component", len(components.energy))
+        p.constant("mixing", components.mixing, ("feature", "component"))
+        p.constant("component_centre", components.centre, ("component",))
+        fineness = -np.log(components.reach)
+        fineness = (fineness - np.average(fineness, weights=components.reach)) / max(np.ptp(fineness), 3)
+        roughness = p.normal("roughness", 0.0, p.normal("roughness_spread", -0.5, 0.5, log=True), UNIT)
+        emphasis = p.normal("emphasis", 0.0, 0.5, ("component",), log=True)
+        _declare_weights(p, design, components, emphasis * pt.exp(roughness[:, None] * graphs.data(fineness)))
+
+    def curve(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        components = basis.features(space, _waves(space), points, pt) @ p["mixing"] - p["component_centre"]
+        return _link(p, components)
+
+
+class Tabulated(Tuning):
+    """Known curves: `rate` is (unit, cell) over the flattened grid, and interpolated between cells."""
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        return {"rate": Slot(("unit", "cell"))}
+
+    def declare(self, p: Parameters, design: Design) -> None:
+        raise ValueError("Tabulated curves are known, and cannot be fitted. Use Smooth or PerCondition.")
+
+    def curve(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        return interpolate(space, p["rate"].T, points, pt)
+
+
+class PerCondition(Tabulated):
+    """A mean for each stimulus of a discrete space: `rate`, (unit, cell).
+
+    The means of a unit are drawn around its overall level, with a `strength` that is pooled across units,
+    so that a few trials, or none with a spike, do not give an extreme rate.
+    """
+
+    def check(self, space: Space) -> None:
+        if space.continuous:
+            raise ValueError(
+                f"PerCondition says nothing between the trained stimuli of {space!r}. Use Smooth, or allow "
+                "only those stimuli with grid=np.unique(stimulus)."
+            )
+        super().check(space)
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        return super().slots(space) | ({"strength": Slot()} if "strength" in self.priors else {})
+
+    def lattice(self, space: Space) -> None:
+        return None
+
+    def declare(self, p: Parameters, design: Design) -> None:
+        space, one_hot = design.space, np.eye(design.space.size)
+        p.dimension("cell", space.coords["stimulus"])
+        if "rate" in self.priors:
+            p.supplied("rate", ("unit", "cell"))
+            return
+        weight = basis.standardised(design)[1]
+        components = basis.Components(
+            one_hot[space.cell_of(design.points)], one_hot, weight, np.ones(space.size)
+        )
+        components.keep(np.arange(space.size - 1))
+        p.dimension("component", space.size - 1)
+        _declare_weights(p, design, components, 1.0)
+        p.derived("rate", _link(p, graphs.data(components.mixing - components.centre)).T, ("unit", "cell"))
+
+
+def _waves(space: Space) -> np.ndarray:
+    return basis.frequencies(space, 48 if space.period else 96 if space.ndim == 1 else 22)
+
+
+def _link(p: Mapping[str, Any], components: Any) -> Any:
+    g = p["offset"] + components @ p["weights"].T
+    return p["level"] + p["scale"] * g if "scale" in p else p["level"] * rectify(g, SOFTNESS) ** 2
+
+
+def _declare_weights(p: Parameters, design: Design, components: basis.Components, relative_sd: Any) -> None:
+    curves, weight = basis.standardised(design)
+    noise = np.sqrt(design.noise / design.trials.exposure.mean())
+    gain = SLOPE * design.level if design.positive else noise  # df/dg
+    precision = design.exposure.sum(0) * gain**2 / design.noise
+    likelihood = np.exp((evidence := components.evidence(curves, weight)) - evidence.max(0))
+    strength = np.exp(np.log(basis.STRENGTHS) @ likelihood / likelihood.sum(0)) * noise / gain
+    information = precision[:, None] * components.energy
+    shrinkage = 1 - 1 / (1 + information * strength[:, None] ** 2)
+    offset, weights = np.zeros(len(noise)), components.project(curves, weight) * (noise / gain)[:, None]
+    p.constant("level", design.level, UNIT)
+    if design.positive:
+        # Straighten the part of the guess that the data support; the rest stays linear.
+        root = np.sqrt((1 + SLOPE * components.values @ (weights * shrinkage).T).clip(0.05))
+        g = root - SOFTNESS**2 / (4 * root)
+        offset = np.average(g, axis=0, weights=weight)
+        weights = components.project(g, weight) + weights * (1 - shrinkage)
+    else:
+        p.constant("scale", noise, UNIT)
+    p.normal("offset", float(design.positive), 1.0, UNIT, guess=offset, information=precision)
+    # Halfway, in logarithms, between tuning in proportion to a unit's rate and to its noise.
+    scale = 0.3 * np.sqrt(noise / gain)
+    strength = p.pooled("strength", scale, strength, 2 * (shrinkage**2).sum(1), least_spread=0.1)
+    sigma = strength[:, None] * relative_sd
+    p.normal("weights", 0.0, sigma, ("unit", "component"), guess=weights, information=information)

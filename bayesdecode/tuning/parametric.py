@@ -1,0 +1,225 @@
+"""Tuning curves of the form baseline + amplitude · shape(s)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesdecode.deferred import graphs, pt
+from bayesdecode.parts import NOT_NEGATIVE, POSITIVE, Slot
+from bayesdecode.spaces import Space
+from bayesdecode.tuning.base import Tuning, rectify
+
+if TYPE_CHECKING:
+    from bayesdecode.fitting.design import Design
+    from bayesdecode.fitting.parameters import Parameters
+
+UNIT = ("unit",)
+Guess = dict[str, np.ndarray]
+
+
+class _Scaled(Tuning):
+    def shape(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        raise NotImplementedError
+
+    def curve(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        return p["baseline"] + p["amplitude"] * self.shape(p, points, space)
+
+    def declare(self, p: Parameters, design: Design) -> None:
+        guess, signal = self._best_template(design)
+        self._declare_height(p, design, guess, signal)
+        self._declare_shape(p, design.space, guess, signal)
+
+    def _templates(self, space: Space) -> dict[str, Any]:
+        """Values of each parameter of the shape, among whose combinations a start is sought."""
+        raise NotImplementedError
+
+    def _declare_shape(self, p: Parameters, space: Space, guess: Guess, signal: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _declare_height(self, p: Parameters, design: Design, guess: Guess, signal: np.ndarray) -> None:
+        precision = design.exposure.sum(0) / design.noise
+        if design.positive:
+            baseline = guess["baseline"].clip(0.1 * design.level)
+            p.pooled("baseline", design.level, baseline, 0.3 * baseline**2 * precision)
+        else:
+            wide = 3 * design.spread
+            p.normal("baseline", design.level, wide, UNIT, guess=guess["baseline"], information=precision)
+        p.pooled("amplitude", design.level if design.positive else design.spread, guess["amplitude"], signal)
+
+    def _best_template(self, design: Design) -> tuple[Guess, np.ndarray]:
+        """Each unit's least-squares template, and the squared signal-to-noise ratio that it explains."""
+        options = self._templates(design.space)
+        combinations = zip(*product(*options.values()), strict=True)
+        trial = {name: np.array(values) for name, values in zip(options, combinations, strict=True)}
+        tensors = {name: graphs.data(values) for name, values in trial.items()}
+        (shapes,) = graphs.evaluate([self.shape(tensors, graphs.data(design.points), design.space)])
+        weight = design.exposure.mean(1)
+        centre = np.average(shapes, axis=0, weights=weight)
+        power = weight @ (shapes - centre) ** 2 + 1e-3 * weight.sum()
+        slope = ((shapes - centre).T * weight) @ (design.rate - design.level) / power[:, None]
+        explained = slope.clip(0) ** 2 * power[:, None] / design.noise
+        best, units = explained.argmax(0), np.arange(len(design.level))
+        amplitude = slope[best, units].clip(0.05 * (design.level if design.positive else design.spread))
+        guess = {name: values[best] for name, values in trial.items()}
+        guess |= {"amplitude": amplitude, "baseline": design.level - amplitude * centre[best]}
+        # The best of many templates explains a few units of noise by chance.
+        return guess, 0.5 * (explained[best, units] - 6).clip(0)
+
+
+class Gaussian(_Scaled):
+    """f(s) = baseline + amplitude · exp(−|s − preferred|² / 2 width²); on a plane, a place field.
+
+    `preferred` is (unit,), or (unit, axis) on a plane, and `width` is (unit,), both in the stimulus's units.
+    """
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        preferred = Slot(UNIT if space.ndim == 1 else ("unit", "axis"))
+        return {"baseline": Slot(), "amplitude": Slot(), "preferred": preferred, "width": POSITIVE}
+
+    def check(self, space: Space) -> None:
+        _require(self, space.metric, space, "PerCondition")
+        super().check(space)
+
+    def shape(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        centres = [p["preferred"]] if space.ndim == 1 else [p["preferred"][:, 0], p["preferred"][:, 1]]
+        squared = sum(space.difference(points[:, i, None], centre) ** 2 for i, centre in enumerate(centres))
+        return pt.exp(squared * (-0.5 / p["width"] ** 2))
+
+    def _templates(self, space: Space) -> dict[str, Any]:
+        centres = space.to_stimulus(space.with_grid(64 if space.ndim == 1 else 16).points)
+        return {"preferred": centres, "width": space.extent.mean() * np.geomspace(0.02 * space.ndim, 0.25, 6)}
+
+    def _declare_shape(self, p: Parameters, space: Space, guess: Guess, signal: np.ndarray) -> None:
+        p.pooled("width", 0.1 * space.extent.mean(), guess["width"], signal, least_spread=0.05)
+        information = signal / guess["width"] ** 2
+        if space.period:
+            p.angle(
+                "preferred", space.period, guess["preferred"], information * (space.period / 2 / np.pi) ** 2
+            )
+            return
+        middle, reach = space.to_stimulus(space.bounds.mean(1)), space.to_stimulus(0.4 * space.extent)
+        dims = self.slots(space)["preferred"].dims
+        information = information if space.ndim == 1 else information[:, None]
+        p.normal("preferred", middle, reach, dims, guess=guess["preferred"], information=information)
+
+
+class _Circular(_Scaled):
+    def check(self, space: Space) -> None:
+        _require(
+            self, space.period is not None, space, "Gaussian or Smooth" if space.metric else "PerCondition"
+        )
+        super().check(space)
+
+    def shape(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        turn = graphs.data(2 * np.pi / space.extent[0])
+        s, preferred = turn * points[:, 0, None], turn * p["preferred"]
+        return pt.cos(s) * pt.cos(preferred) + pt.sin(s) * pt.sin(preferred)
+
+    def _templates(self, space: Space) -> dict[str, Any]:
+        return {"preferred": space.with_grid(64).axes[0]}
+
+    def _declare_shape(self, p: Parameters, space: Space, guess: Guess, signal: np.ndarray) -> None:
+        p.angle(
+            "preferred", space.extent[0], guess["preferred"], signal * (1 + guess.get("concentration", 1))
+        )
+
+
+class VonMises(_Circular):
+    """f(s) = baseline + amplitude · exp(concentration · (cos(2π (s − preferred) / period) − 1)).
+
+    Each parameter is (unit,); `preferred` is in the stimulus's units.
+    """
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        return {"baseline": Slot(), "amplitude": Slot(), "preferred": Slot(), "concentration": NOT_NEGATIVE}
+
+    def shape(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        return pt.exp(p["concentration"] * (super().shape(p, points, space) - 1))
+
+    def _templates(self, space: Space) -> dict[str, Any]:
+        return super()._templates(space) | {"concentration": np.geomspace(0.7, 24, 8)}
+
+    def _declare_shape(self, p: Parameters, space: Space, guess: Guess, signal: np.ndarray) -> None:
+        p.pooled("concentration", 2.0, guess["concentration"], 0.25 * signal, least_spread=0.05)
+        super()._declare_shape(p, space, guess, signal)
+
+
+class Cosine(_Circular):
+    """f(s) = baseline + amplitude · cos(2π (s − preferred) / period), cut off at zero if `rectified`.
+
+    Each parameter is (unit,). A fit rounds the corner at zero by a tenth of the unit's mean rate, so that
+    a spike there is unlikely and not impossible. Unrectified, counts keep amplitude below baseline.
+    """
+
+    defaults = {"rectified": False}
+
+    def __init__(self, rectified: bool = False, **priors: Any) -> None:
+        super().__init__(**priors)
+        self.rectified = rectified
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        return {"baseline": Slot(), "amplitude": Slot(), "preferred": Slot()}
+
+    def curve(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        curve = super().curve(p, points, space)
+        if "softness" in p:
+            return rectify(curve, p["softness"])
+        return pt.maximum(curve, 0) if self.rectified else curve
+
+    def _declare_height(self, p: Parameters, design: Design, guess: Guess, signal: np.ndarray) -> None:
+        scale = design.level if design.positive else design.spread
+        precision = design.exposure.sum(0) / design.noise
+        amplitude = p.pooled("amplitude", scale, guess["amplitude"], signal)
+        if design.positive and not self.rectified and "baseline" not in self.priors:
+            trough = (guess["baseline"] - guess["amplitude"]).clip(0.1 * scale)
+            p.derived(
+                "baseline", p.pooled("trough", scale, trough, 0.3 * trough**2 * precision) + amplitude, UNIT
+            )
+            return
+        p.normal("baseline", design.level, 2 * scale, UNIT, guess=guess["baseline"], information=precision)
+        if self.rectified or design.positive:
+            p.constant("softness", 0.1 * scale, UNIT)
+
+
+class Sigmoid(_Scaled):
+    """f(s) = baseline + amplitude / (1 + exp(−slope · (s − midpoint))), on a line.
+
+    Each parameter is (unit,). `slope` is per unit of the stimulus, and negative for a falling curve.
+    """
+
+    def slots(self, space: Space) -> dict[str, Slot]:
+        return {"baseline": Slot(), "amplitude": Slot(), "midpoint": Slot(), "slope": Slot()}
+
+    def check(self, space: Space) -> None:
+        _require(self, space.metric and space.ndim == 1 and not space.period, space, "Smooth or PerCondition")
+        super().check(space)
+
+    def shape(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
+        return pt.sigmoid(p["slope"] * (points[:, 0, None] - p["midpoint"]))
+
+    def _templates(self, space: Space) -> dict[str, Any]:
+        slopes = np.geomspace(5, 40, 5) / space.extent[0]
+        return {"midpoint": space.with_grid(24).axes[0], "slope": np.r_[slopes, -slopes]}
+
+    def _declare_shape(self, p: Parameters, space: Space, guess: Guess, signal: np.ndarray) -> None:
+        extent, slope = space.extent[0], guess["slope"]
+        sharpness = 0.03 * signal * slope**2
+        p.normal(
+            "midpoint",
+            space.bounds.mean(),
+            0.3 * extent,
+            UNIT,
+            guess=guess["midpoint"],
+            information=sharpness,
+        )
+        steepness = p.normal("slope_spread", np.log(15 / extent), 0.7, log=True)
+        p.normal("slope", 0.0, steepness, UNIT, guess=slope, information=0.1 * signal / slope**2)
+
+
+def _require(tuning: Tuning, suits: bool, space: Space, others: str) -> None:
+    if not suits:
+        raise ValueError(f"{type(tuning).__name__} tuning makes no sense on {space!r}. Use {others}.")
