@@ -107,6 +107,8 @@ def _seconds(values: Any, name: str) -> np.ndarray:
     array = np.asarray(values.t if _is_pynapple(values) and hasattr(values, "t") else values)
     if array.size and array.dtype.kind not in "iuf":
         raise ValueError(f"{name} must be numbers, in seconds, but has the type {array.dtype}.")
+    if array.dtype == np.float32:
+        array = array.astype(str)  # By its digits, since a plain cast turns 0.7 into 0.69999999.
     if np.isinf(array := array.astype(float)).any():
         raise ValueError(f"{name} holds infinite values.")
     return array

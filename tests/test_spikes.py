@@ -26,6 +26,11 @@ def test_rounding_loses_no_bin():
     assert len(bd.bin_spikes([[0.3]], 0.02, windows=[0.4, 1.4])) == 50
 
 
+def test_single_precision_times_keep_their_bins():
+    counts = bd.bin_spikes(np.float32([0.7]), 0.1, windows=np.float32([0.4, 1.4]))
+    assert counts.values.ravel().tolist() == [0, 0, 0, 1, 0, 0, 0, 0, 0, 0]
+
+
 def test_overlapping_trials_share_a_spike():
     counts = bd.bin_spikes({"a": [0.75]}, windows=[[0, 1], [0.5, 1.5]], stimulus=["left", "right"])
     assert counts.values.tolist() == [[1], [1]]
