@@ -71,7 +71,7 @@ def to_arviz(posterior: Posterior, draws: int | None, seed: int | None) -> xr.Da
             f"{CHAINS} × {draws:,} draws of {len(posterior):,} trials is past the limit of {MAX_DRAWN:,} "
             "values. Ask for fewer draws, or take some trials at a time, as in posterior[:10_000]."
         )
-    points = np.empty(shape)
+    points: np.ndarray = np.empty(shape)
     for rows, drawn in _unwrapped_draws(posterior, CHAINS * draws, seed):
         points[:, rows] = drawn.swapaxes(0, 1)
     points = points.reshape(CHAINS, draws, *shape[1:])

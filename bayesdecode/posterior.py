@@ -255,12 +255,19 @@ class Posterior:
     def __len__(self) -> int:
         return len(self.trials)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.probability.values, dtype, copy=copy)
+
     def __repr__(self) -> str:
+        text = (
+            f"Posterior of {len(self):,} trial{'s' * (len(self) > 1)} on {self.space!r}\n{self._description}"
+        )
+        if not self._block_is_table and len(self) * self.space.size > 5e6:
+            return text  # Even the first trials may rest on all the others.
         first = self[:5]
         shown = export.as_frame(first, export.estimates(first)).to_string(float_format="{:.4g}".format)
         more = f"\n… and {len(self) - 5:,} more; see summary()" if len(self) > 5 else ""
-        count = f"{len(self):,} trial{'s' * (len(self) > 1)}"
-        return f"Posterior of {count} on {self.space!r}\n{self._description}\n{shown}{more}"
+        return f"{text}\n{shown}{more}"
 
     @property
     def _description(self) -> str:

@@ -96,7 +96,7 @@ def to_tree(posterior: Posterior) -> xr.DataTree:
     data["exponent"], data["tail"] = ("trial", calibration[:, 0]), ("trial", calibration[:, 1])
     if posterior.trials.duration is not None:
         data["duration"] = ("trial", posterior.trials.duration)
-    index = posterior.trials.index
+    index = pd.Index(posterior.trials.index.to_numpy()).infer_objects()
     plain = isinstance(index.dtype, np.dtype) and index.dtype.kind in "biufMm"
     data["trial"] = index.to_numpy() if plain else np.array([str(label) for label in index])
     data.attrs = {"form": "tables", "space": json.dumps(space.spec()), "description": posterior._description}

@@ -26,9 +26,10 @@ class Sources:
     parts: Sequence[Posterior]
     part: np.ndarray
     row: np.ndarray
+    thread_safe = True
 
     def __call__(self, rows: slice) -> np.ndarray:
-        return self.gather(rows, lambda part, own: (part.table(own),))[0]
+        return self.gather(rows, lambda part, own: (blocks.read(part.table, own),))[0]
 
     def gather(self, rows: slice, work: Callable[[Posterior, slice], Arrays]) -> Arrays:
         """What `work` gives for these rows, each computed by the posterior that it comes from."""
@@ -100,10 +101,9 @@ class Selection(Posterior):
 
 
 def select(posterior: Posterior, trial: Any) -> Posterior:
+    chosen = trial if isinstance(trial, slice) else np.asarray(trial, None if np.size(trial) else int)
     try:
-        rows = np.atleast_1d(
-            np.arange(len(posterior))[trial if isinstance(trial, slice) else np.asarray(trial)]
-        )
+        rows = np.atleast_1d(np.arange(len(posterior))[chosen])
     except IndexError as error:
         raise IndexError(
             f"Trials are chosen by position, and there are {len(posterior):,}: {error}"

@@ -41,8 +41,17 @@ def write(tree: xr.DataTree, path: str | os.PathLike[str], kind: str) -> None:
     """Save the tree of a "decoder" or a "posterior", stamped with the format version."""
     stamped = tree.copy()
     stamped.attrs = {**tree.attrs, "bayesdecode_kind": kind, "bayesdecode_format": FORMAT_VERSION}
+    # With checksums, a changed byte is an error on loading and not a wrong result.
+    checked = {
+        node.path: {
+            name: {"fletcher32": True}
+            for name, array in node.data_vars.items()
+            if array.dtype.kind in "iuf" and array.ndim and array.size
+        }
+        for node in stamped.subtree
+    }
     with atomic(path) as temporary:
-        stamped.to_netcdf(temporary, engine="h5netcdf")
+        stamped.to_netcdf(temporary, engine="h5netcdf", encoding=checked)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -51,7 +60,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not file.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     try:
-        with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort", decode_timedelta=False) as tree:
+        with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as tree:
             kind, version = str(tree.attrs.get("bayesdecode_kind")), tree.attrs.get("bayesdecode_format", 0)
             newer = int(version) > FORMAT_VERSION
             if kind in _CLASSES and not newer:

@@ -44,8 +44,8 @@ class Block:
         # A narrow prior far from the likelihood makes both logs large, and their sum needs the digits.
         single = table.dtype == np.float32 and (prior is None or prior[prior > -np.inf].min() > -200)
         dtype = np.float32 if single else np.float64
-        self.space, self.table = space, np.require(table, dtype, "CW")
-        self.prior = None if prior is None else np.require(np.atleast_2d(prior), dtype, "CW")
+        self.space, self.table = space, np.require(table, dtype, ["C", "W"])
+        self.prior = None if prior is None else np.require(np.atleast_2d(prior), dtype, ["C", "W"])
         if isinstance(calibration, Calibration):
             calibration = np.tile([float(calibration.exponent), calibration.tail], (len(table), 1))
         self.calibration = calibration
@@ -76,7 +76,10 @@ class Block:
         top = values[np.arange(len(self)), self._best_cell if plain else _argmax(values)]
         weights = np.subtract(values, top[:, None])
         np.exp(weights, out=weights)
-        total = weights @ np.ones(self.space.size, weights.dtype)
+        # BLAS is quicker on short rows; NumPy's pairwise sum keeps the digits on long ones.
+        total = (
+            weights @ np.ones(self.space.size, weights.dtype) if self.space.size < 4096 else weights.sum(1)
+        )
         return np.multiply(weights, 1 / total[:, None], out=weights if out is None else out)
 
     def level_at(self, points: np.ndarray) -> np.ndarray:

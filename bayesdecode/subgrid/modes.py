@@ -26,10 +26,12 @@ def _flood(masses: np.ndarray, orders: np.ndarray, ny: int, periodic: bool, coun
     size = masses.shape[1]
     parent, held = np.empty(size, np.int64), np.empty(size)
     for row in range(len(masses)):
-        mass, counts[row] = masses[row], 1
+        mass, counts[row] = masses[row], 0
         for cell in range(size):
             parent[cell] = -1
         for cell in orders[row]:
+            if mass[cell] * size < MASS / 4:
+                break
             parent[cell], held[cell], island = cell, mass[cell], cell
             for i in range(max(cell // ny - 1, 0), min(cell // ny + 2, size // ny)):
                 for step in range(-1, 2):
@@ -46,3 +48,7 @@ def _flood(masses: np.ndarray, orders: np.ndarray, ny: int, periodic: bool, coun
                             counts[row] += held[island] >= MASS
                         parent[lower] = island
                         held[island] += held[lower]
+        islands = 0
+        for cell in range(size):
+            islands += parent[cell] == cell and held[cell] >= MASS
+        counts[row] += max(islands, 1)

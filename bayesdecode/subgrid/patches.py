@@ -9,13 +9,15 @@ extremum, which cannot make a new peak. A patch holds, for the offsets (u, v) fr
 
 from __future__ import annotations
 
+from typing import Any
+
 import numba
 import numpy as np
 
-_MATH = {"error_model": "numpy", "fastmath": {"contract", "arcp"}}
+_MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp"}}
 kernel = numba.njit(cache=True, nogil=True, **_MATH)
 # For what kernels call. These allocate nothing, and counting references would double their cost.
-inner = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_MATH)
+inner = numba.njit(**_MATH | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True})
 
 PATCH_SIZE = 12
 # Fourth differences over second ones: 3.4 for white noise, over 2 at steps, spikes and kinks, and under
@@ -135,7 +137,7 @@ def calibrate(value: float, shaping: tuple[float, float, float]) -> tuple[float,
 
 
 @inner
-def _rise(before: float, here: float, after: float) -> float:
+def _rise(before: np.floating, here: np.floating, after: np.floating) -> np.floating:
     return np.float32(0.33) * abs(after - before) + np.float32(0.25) * abs((before - here) + (after - here))
 
 

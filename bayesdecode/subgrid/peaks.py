@@ -80,6 +80,12 @@ def _possible(table: np.ndarray, prior: np.ndarray, i: int, j: int, periodic: bo
 
 
 @inner
+def _on_slope(table: np.ndarray, i: int, j: int) -> bool:
+    """A quick way to tell that most inner cells are no summit."""
+    return max(table[i, j - 1], table[i, j + 1]) > table[i, j]
+
+
+@inner
 def _is_summit(table: np.ndarray, i: int, j: int, periodic: bool) -> bool:
     here = table[i, j]
     if at(table, i, j + 1, periodic) > here or at(table, i, j - 1, periodic) > here:
@@ -157,7 +163,7 @@ def find_peaks(
 ) -> None:
     """Write each row's highest (value, x, y) of calibrated table + prior to `out`; `grids` holds that sum.
 
-    The search climbs from the cell `start`, then from each other summit whose ceiling is above the best so far.
+    The search climbs from the cell `start`, then from each summit whose ceiling is above the best so far.
     """
     _, nx, ny = tables.shape
     patches = np.empty((2, PATCH_SIZE))
@@ -177,7 +183,8 @@ def find_peaks(
                     if ceiling[i, j] <= best[0] or not _is_summit(table, i, j, periodic):
                         continue
                 elif (
-                    not (_is_summit(grid, i, j, periodic) or _is_summit(table, i, j, periodic))
+                    (0 < j < ny - 1 and _on_slope(grid, i, j) and _on_slope(table, i, j))
+                    or not (_is_summit(grid, i, j, periodic) or _is_summit(table, i, j, periodic))
                     or calibrate(np.float64(ceiling[i, j]), shaping)[0] + prior_ceiling[i, j] <= best[0]
                     or grid[i, j] == -np.inf
                 ):
