@@ -293,7 +293,7 @@ class Categories(Space):
 
     def difference(self, a: Any, b: Any) -> Any:
         """1 where the categories differ, otherwise 0."""
-        return np.sign(np.abs(a - b))
+        return (abs(a - b) > 0) * 1.0
 
     def _arguments(self) -> dict[str, Any]:
         return {"labels": self.labels.tolist()}

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.graph import graph_replace
 
 from bayesdecode.graphs.tape import Tape, trace
 
@@ -50,5 +51,5 @@ def derivative(function: Callable[[Any], Any], points: Any, axis: int) -> Any:
     weights = value.type()
     pulled = pt.grad((weights * value).sum(), shift, disconnected_inputs="ignore")
     slope = pt.grad(pulled, weights, disconnected_inputs="ignore")
-    slope = pytensor.graph_replace(slope, {weights: pt.zeros_like(value)}, strict=False)
-    return pytensor.graph_replace(slope, {shift: pt.constant(0.0, dtype="float64")}, strict=False)
+    slope = graph_replace(slope, {weights: pt.zeros_like(value)}, strict=False)
+    return graph_replace(slope, {shift: pt.constant(0.0, dtype="float64")}, strict=False)
