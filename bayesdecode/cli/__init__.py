@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,9 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("BAYESDECODE_TRACEBACK"):
             raise
-        message = str(error)
+        # The library's remedies name Python's keywords.
+        message = re.sub(r"(?<= )(duration|segments|groups)=(?=[ ,.])", r"--\1", str(error))
         if not isinstance(error, ValueError | OSError | ImportError):
-            message = f"{type(error).__name__}: {error}. Set BAYESDECODE_TRACEBACK=1 to see where it arose."
+            message = f"{type(error).__name__}: {error} (BAYESDECODE_TRACEBACK=1 shows where it arose)"
         print(f"bayesdecode: error: {message}", file=sys.stderr)
         return 1
     return 0

@@ -110,6 +110,7 @@ def read(
         period=period,
         categorical=categorical or (decoder is not None and isinstance(decoder.space, Categories)),
         known_units=None if decoder is None else decoder.units,
+        labelled=decoder is not None and decoder.labelled,
         sheet=sheet,
         decimal=decimal,
         trial_axis=trial_axis,

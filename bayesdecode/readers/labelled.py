@@ -110,11 +110,7 @@ def chosen_units(labels: Any, request: Request) -> np.ndarray:
     known = request.known_units
     if request.units is not None:
         keep = names.isin(select(request.units, names.tolist()))
-    elif (
-        known is not None
-        and not known.equals(pd.RangeIndex(len(known)))
-        and names.isin(known.astype(str)).any()
-    ):
+    elif known is not None and request.labelled and names.isin(known.astype(str)).any():
         keep = names.isin(known.astype(str))
     else:
         return np.arange(len(names))

@@ -16,7 +16,7 @@ import pandas as pd
 class Request:
     """The arguments of `read`, which documents them.
 
-    `known_units` are those of its `decoder`, and `expected_stimulus` is a stimulus that is not required.
+    `known_units` and `labelled` are those of its `decoder`. `expected_stimulus` is one that is not required.
     """
 
     stimulus: str | None = None
@@ -28,6 +28,7 @@ class Request:
     period: float | None = None
     categorical: bool = False
     known_units: pd.Index | None = None
+    labelled: bool = False
     expected_stimulus: str | None = None
     sheet: str | None = None
     decimal: str | None = None

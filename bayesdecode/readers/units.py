@@ -29,7 +29,7 @@ def unit_columns(table: pd.DataFrame, reserved: list[str], request: Request) -> 
             raise ValueError(f"{listing(both)} describes the trials, so it cannot also be a unit.")
         texts = {name for name in table.select_dtypes("str") if not is_mostly_numbers(table[name])}
         free = select(request.units, free, unlikely=texts | set(filter(is_task_variable, free)))
-    known = _known_labels(free, request.known_units)
+    known = _known_labels(free, request.known_units, request.labelled)
     if request.units is not None:
         return {name: known.get(name, name) for name in free}
     return known or {name: name for name in _numbered_family(table, free)}
@@ -63,7 +63,7 @@ def is_task_variable(name: str) -> bool:
     return key(name) in ("t", "x", "y", "id", "rt", "rep") or any(map(_TASK_WORD.fullmatch, words))
 
 
-def _known_labels(names: list[str], known: pd.Index | None) -> dict[str, str]:
+def _known_labels(names: list[str], known: pd.Index | None, labelled: bool) -> dict[str, str]:
     """The columns that carry a decoder's labels, each with the decoder's spelling."""
     if known is None:
         return {}
@@ -74,7 +74,7 @@ def _known_labels(names: list[str], known: pd.Index | None) -> dict[str, str]:
     found = {name: name if name in exact else loose.get(key(name), "") for name in names}
     found = {name: label for name, label in found.items() if label}
     # A decoder fitted without labels counts from 0, and a partial match with that is a coincidence.
-    return {} if known.equals(pd.RangeIndex(len(known))) and len(found) < len(known) else found
+    return found if labelled or len(found) == len(known) else {}
 
 
 def _family(name: str) -> str:

@@ -37,7 +37,7 @@ def test_what_travels_with_the_responses(saved):
 def test_lengths_show_which_axis_holds_the_trials(saved):
     path = saved(R=COUNTS.T, direction=ANGLE[None])
     np.testing.assert_array_equal(bd.read(path, "direction"), COUNTS)
-    decoder = SimpleNamespace(units=pd.RangeIndex(3), space=bd.Circle(360))
+    decoder = SimpleNamespace(units=pd.RangeIndex(3), labelled=False, space=bd.Circle(360))
     np.testing.assert_array_equal(bd.read(path, decoder=decoder), COUNTS)
     with pytest.raises(ValueError, match="--trial-axis"):
         bd.read(path)
@@ -52,7 +52,7 @@ def test_a_square_table_needs_its_axis(saved):
 
 def test_one_unit_and_one_trial(saved):
     assert bd.read(saved(responses=COUNTS[:, :1], s=ANGLE), "s").shape == (5, 1)
-    decoder = SimpleNamespace(units=pd.RangeIndex(3), space=bd.Circle(360))
+    decoder = SimpleNamespace(units=pd.RangeIndex(3), labelled=False, space=bd.Circle(360))
     assert bd.read(saved(responses=COUNTS[:1]), decoder=decoder).shape == (1, 3)
 
 

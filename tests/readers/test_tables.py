@@ -35,7 +35,7 @@ def workbook(path, **sheets):
 
 
 def decoder_of(units):
-    return SimpleNamespace(units=pd.Index(units), space=bd.Circle(360))
+    return SimpleNamespace(units=pd.Index(units), labelled=not isinstance(units, range), space=bd.Circle(360))
 
 
 SAVED = {
