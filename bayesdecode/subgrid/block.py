@@ -74,13 +74,13 @@ class Block:
         plain = self.prior is None and (self.calibration == (1, 0)).all()
         values = self.table if plain else self.grid
         top = values[np.arange(len(self)), self._best_cell if plain else _argmax(values)]
-        weights = np.subtract(values, top[:, None])
+        weights = np.subtract(values, top[:, None], out=out)
         np.exp(weights, out=weights)
         # BLAS is quicker on short rows; NumPy's pairwise sum keeps the digits on long ones.
         total = (
             weights @ np.ones(self.space.size, weights.dtype) if self.space.size < 4096 else weights.sum(1)
         )
-        return np.multiply(weights, 1 / total[:, None], out=weights if out is None else out)
+        return np.multiply(weights, 1 / total[:, None], out=weights)
 
     def level_at(self, points: np.ndarray) -> np.ndarray:
         """The log density at one point per row, below the row's highest; NaN where the point is."""

@@ -15,9 +15,10 @@ import numba
 import numpy as np
 
 _MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp"}}
-kernel = numba.njit(cache=True, nogil=True, **_MATH)
+kernel: Any = numba.njit(cache=True, nogil=True, **_MATH)
 # For what kernels call. These allocate nothing, and counting references would double their cost.
-inner = numba.njit(**_MATH | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True})
+_BARE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner: Any = numba.njit(**_BARE, **_MATH)
 
 PATCH_SIZE = 12
 # Fourth differences over second ones: 3.4 for white noise, over 2 at steps, spikes and kinks, and under
@@ -31,10 +32,9 @@ Taylor = tuple[float, float, float, float, float, float]
 @inner
 def at(table: np.ndarray, i: int, j: int, periodic: bool) -> float:
     """A cell's value; −inf outside the grid."""
-    if periodic and not 0 <= j < table.shape[1]:
-        j %= table.shape[1]
-    inside = 0 <= i < table.shape[0] and 0 <= j < table.shape[1]
-    return np.float64(table[i, j]) if inside else -np.inf
+    if 0 <= i < table.shape[0] and 0 <= j < table.shape[1]:
+        return np.float64(table[i, j])
+    return np.float64(table[0, j % table.shape[1]]) if periodic and i == 0 else -np.inf
 
 
 @inner
@@ -51,7 +51,9 @@ def along(table: np.ndarray, i: int, j: int, di: int, dj: int, periodic: bool) -
     # Seven finite cells, off centre beside an edge or an impossible stimulus.
     low = high = 0
     for _ in range(6):
-        if high - low < 6 and at(table, i + (low - 1) * di, j + (low - 1) * dj, periodic) > -np.inf:
+        if high - low == 6:
+            break
+        if at(table, i + (low - 1) * di, j + (low - 1) * dj, periodic) > -np.inf:
             low -= 1
         if high - low < 6 and at(table, i + (high + 1) * di, j + (high + 1) * dj, periodic) > -np.inf:
             high += 1

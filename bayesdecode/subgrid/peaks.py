@@ -175,8 +175,9 @@ def find_peaks(
         if prior.size and row < len(priors):
             fill_ceiling(prior, periodic, prior_ceiling)
         best = _ascend(table, prior, shaping, periodic, start[row] // ny, start[row] % ny, patches)
+        ceiling[start[row] // ny, start[row] % ny] = -np.inf
         for i in range(nx):
-            if prior.size == 0 and _count_above(ceiling, i, best[0]) == 0:
+            if prior.size == 0 and not _has_rival(table, ceiling, i, best[0]):
                 continue
             for j in range(ny):
                 if prior.size == 0:
@@ -201,9 +202,11 @@ def find_peaks(
 
 
 @inner
-def _count_above(ceiling: np.ndarray, i: int, level: float) -> int:
-    """A loop without branches, which the compiler runs on many cells at once."""
-    count = 0
-    for j in range(ceiling.shape[1]):
-        count += not ceiling[i, j] <= level
-    return count
+def _has_rival(table: np.ndarray, ceiling: np.ndarray, i: int, level: float) -> bool:
+    """Whether row i may hold a summit above `level`. Without branches, the loop is vectorised."""
+    bar, ny = table.dtype.type(level), table.shape[1]
+    found = not (ceiling[i, 0] <= bar and ceiling[i, ny - 1] <= bar)
+    for j in range(ny - 2):
+        here = table[i, j + 1]
+        found |= (not ceiling[i, j + 1] <= bar) & (here >= table[i, j]) & (here >= table[i, j + 2])
+    return found
