@@ -157,7 +157,9 @@ def _from_matrix(variables: Variables, request: Request) -> xr.DataArray:
     arrays = _arrays(others)
     stimulus = stimulus_names(request, arrays)
     n = _n_trials(arrays, stimulus)
-    if matrix.size == 0 or matrix.dtype.kind not in "biuf" or np.squeeze(matrix).ndim > 2:
+    if matrix.size == 0:
+        raise ValueError(f"{name!r} is empty: its shape is {matrix.shape}.")
+    if matrix.dtype.kind not in "biuf" or np.squeeze(matrix).ndim > 2:
         raise ValueError(
             f"{name!r} holds {matrix.dtype} with shape {matrix.shape}, but a trial × unit table of numbers "
             "is needed. If it has a time axis, sum over the window of interest."
