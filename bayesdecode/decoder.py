@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesdecode import known, storage
+from bayesdecode import generative, known, reports, storage
 from bayesdecode.calibrating.corrector import Corrector
 from bayesdecode.calibrating.inner import Correction
 from bayesdecode.calibration import Calibration
@@ -35,7 +35,7 @@ class Decoder:
 
     Attributes:
         members: The generative models whose log-likelihoods are pooled, heaviest first. `model`, `trace`,
-            `simulate` and the reports of tuning and noise describe the first.
+            `simulate` and `tuning` describe the first.
         scores: Each candidate's information about the stimulus on the inner folds, in bits per trial.
         n_left_out: The training rows that had no stimulus.
         excluded: (cell,) True where supplied curves were NaN, or None.
@@ -173,23 +173,56 @@ class Decoder:
         self, stimulus: ArrayLike, *, duration: ArrayLike | None = None, seed: Any = None
     ) -> xr.DataArray:
         """(trial, unit) responses to these stimuli, from the posterior predictive distribution."""
-        from bayesdecode.generative import simulate
-
-        return simulate(self, stimulus, duration, seed)
+        return generative.simulate(self, stimulus, duration, seed)
 
     def log_likelihood(
         self, responses: Any, stimulus: Any = None, *, duration: ArrayLike | None = None
     ) -> xr.DataArray:
         """(trial,) the predictive log p(responses | stimulus) in nats: the encoding score."""
-        from bayesdecode.generative import log_likelihood
+        return generative.log_likelihood(self, responses, stimulus, duration)
 
-        return log_likelihood(self, responses, stimulus, duration)
+    def tuning(
+        self, stimulus: Any = None, *, units: Any = None, draws: int | None = None, member: int | None = None
+    ) -> xr.DataArray:
+        """(chain, draw, stimulus, unit) the mean response, in Hz if the decoder has durations.
+
+        Args:
+            stimulus: By default the grid. A single one leaves no `stimulus` dimension.
+            units: Labels; by default all.
+            draws: At most this many per chain; by default all, or fewer for a large result.
+            member: A position in `members`; by default the heaviest.
+        """
+        return reports.tuning(self, stimulus, units, draws, member)
+
+    def covariance(
+        self,
+        stimulus: Any = None,
+        *,
+        duration: float | None = None,
+        units: Any = None,
+        draws: int | None = None,
+        member: int | None = None,
+    ) -> xr.DataArray:
+        """(chain, draw, stimulus, unit, other_unit) the covariance of the responses in one trial.
+
+        As for `tuning`, but the default `member` is the one that assumes least about the noise.
+        """
+        return reports.covariance(self, stimulus, duration, units, draws, member)
+
+    def noise_correlation(self, stimulus: Any = None, **options: Any) -> xr.DataArray:
+        """`covariance`, with the same options, scaled to correlations."""
+        return reports.noise_correlation(self, stimulus, **options)
+
+    def fisher_information(self, stimulus: Any = None, **options: Any) -> xr.DataArray:
+        """(stimulus,) per squared unit of the stimulus. For `duration`, `per_unit`, `draws` and `member`, see
+        `bayesdecode.theory.fisher_information`."""
+        from bayesdecode.theory.fisher import fisher_information
+
+        return fisher_information(self, stimulus, **options)
 
     def to_pymc(self, responses: Any, *, duration: ArrayLike | None = None, prior: Any = None) -> pm.Model:
         """The plain PyMC model of each trial's `stimulus`, with `response` observed. It is not calibrated."""
-        from bayesdecode.generative import stimulus_model
-
-        return stimulus_model(self, self.prepare(responses, duration), self.resolve_prior(prior))
+        return generative.stimulus_model(self, self.prepare(responses, duration), self.resolve_prior(prior))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `bayesdecode.load` reads. It includes the training trials."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesdecode import known
 from bayesdecode.decoder import Decoder
-from bayesdecode.fitting.candidates import candidates
+from bayesdecode.fitting import candidates
 from bayesdecode.noise import Noise, Poisson
 from bayesdecode.priors import as_prior
 from bayesdecode.spaces import Space
@@ -98,10 +98,17 @@ class Model:
             responses, stimulus, self.space, duration=duration, groups=groups, segments=segments
         )
         trials = self._checked(given)
-        prior = as_prior(self.prior, self.space, trials)
-        parts = candidates(self.space, self.tuning, self.noise, trials)
+        prior = as_prior(self.prior, self.space, given)
+        parts = candidates.tunings(self.space, self.tuning), candidates.noises(trials, self.noise)
         members, corrector, scores = fit_members(
-            self.space, parts, trials, prior, calibrate=calibrate, method=method, sampling=sampling, seed=seed
+            self.space,
+            *parts,
+            trials,
+            prior,
+            calibrate=calibrate,
+            method=method,
+            sampling=sampling,
+            seed=seed,
         )
         labelled, left_out = trials.units is not None, len(given) - len(trials)
         decoder = Decoder(members, prior, corrector, labelled=labelled, scores=scores, n_left_out=left_out)
@@ -126,7 +133,7 @@ class Model:
         from bayesdecode.fitting.problem import declare
 
         trials = self._checked(as_trials(responses, stimulus, self.space, duration=duration))
-        parts = candidates(self.space, self.tuning, self.noise, trials)[0]
+        parts = candidates.tunings(self.space, self.tuning)[0], candidates.noises(trials, self.noise)[0]
         return declare(self.space, *parts, trials, plain=True).model
 
     def __repr__(self) -> str:

@@ -221,7 +221,7 @@ def _coordinates(array: xr.DataArray) -> dict[str, Any]:
         if "time" in known and "duration" in known:
             # Rows that the user has selected out since binning break a segment too.
             gap = np.diff(known["time"], prepend=known["time"][0]) > 1.5 * known["duration"]
-            known["segments"] = known["segments"] + np.cumsum(gap)
+            known["segments"] = _runs(known["segments"] + np.cumsum(gap))
     if "group" in array.coords:
         known["groups"] = pd.factorize(per_row("group"), use_na_sentinel=False)[0]
     return known

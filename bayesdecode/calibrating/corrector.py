@@ -12,7 +12,7 @@ from bayesdecode.noise import Noise
 from bayesdecode.priors import Prior
 from bayesdecode.trials import Trials
 
-SIMILAR_WINDOW = 1.25
+SIMILAR_WINDOW = (1.25, 2.0)  # the least and the most by which a window may lie outside the trained range
 
 
 class Corrector:
@@ -39,7 +39,9 @@ class Corrector:
         """Each trial's window: 0 if it is like those of training, otherwise seconds, rounded if they vary."""
         if self.training is None:
             return np.zeros(len(exposure))
-        trained, slack = self.training.exposure, SIMILAR_WINDOW if self._counts else 1.02
+        trained = self.training.exposure
+        # Windows that varied in training have shown that the model copes with a wider range.
+        slack = np.clip(trained.max() / trained.min(), *SIMILAR_WINDOW) if self._counts else 1.02
         alike = (exposure >= trained.min() / slack) & (exposure <= trained.max() * slack)
         rounded = exposure if np.ptp(exposure) < 1e-9 else 2 ** (np.round(2 * np.log2(exposure)) / 2)
         return np.where(alike, 0, rounded.round(6))

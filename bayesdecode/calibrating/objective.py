@@ -72,6 +72,10 @@ class HeldOutLoss:
         """The mean loss in nats, above that of a flat guess."""
         return self(weights * calibration.exponent, calibration.tail)[0] / self.rows - np.log(self.cells)
 
+    def bits_alone(self) -> list[float]:
+        """Each table's information about the stimulus once it is calibrated, in bits per trial."""
+        return [-self.of(*self.minimise(use)) / np.log(2) for use in np.eye(len(self._tables), dtype=bool)]
+
     def minimise(self, use: np.ndarray | None = None) -> tuple[np.ndarray, Calibration]:
         """Weights that sum to one, zero outside `use`, and the calibration of the pooled table."""
         from scipy.optimize import minimize

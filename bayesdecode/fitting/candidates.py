@@ -1,4 +1,4 @@
-"""The models that are tried for whatever a Model leaves open."""
+"""The parts that are tried for whatever a Model leaves open, the soundest first."""
 
 from __future__ import annotations
 
@@ -7,28 +7,28 @@ import numpy as np
 from bayesdecode.noise import MvNormal, NegativeBinomial, Noise, Normal
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
-from bayesdecode.tuning import PerCondition, Smooth, Tuning
+from bayesdecode.tuning import Gaussian, PerCondition, Smooth, Tuning, VonMises
 
 SPARSE = 0.4  # mean count per bin below which no transform makes counts normal
+TRIALS_FOR_DEPENDENCE = 300  # fewer cannot show how a covariance changes
+VALUES_FOR_TAILS = 150_000  # heavy tails have no sufficient statistics, and one trial in many matters little
 
 
-def candidates(
-    space: Space, tuning: Tuning | None, noise: Noise | None, trials: Trials
-) -> list[tuple[Tuning, Noise]]:
-    """Pairs of parts, the soundest first. For counts that one can scale to any window."""
-    tuning = tuning or (Smooth() if space.metric else PerCondition())
-    return [(tuning, each.settled(trials)) for each in ([noise] if noise else _noises(trials))]
+def tunings(space: Space, given: Tuning | None) -> list[Tuning]:
+    if given:
+        return [given]
+    if not space.metric:
+        return [PerCondition()]
+    return [Smooth()] if space.ndim > 1 else [Smooth(), VonMises() if space.period else Gaussian()]
 
 
-def _noises(trials: Trials) -> list[Noise]:
+def noises(trials: Trials, given: Noise | None) -> list[Noise]:
+    """For counts, the first can scale to any window."""
     counts = trials.are_counts()
-    first: Noise = NegativeBinomial() if counts else Normal()
-    if trials.n_units < 2 or (counts and np.nanmean(trials.values) < SPARSE):
-        return [first]
-    return [
-        first,
-        MvNormal(),
-        MvNormal(stimulus_dependent=True),
-        MvNormal(transform="asinh"),
-        MvNormal(rank=2),
-    ]
+    found: list[Noise] = [given or (NegativeBinomial() if counts else Normal())]
+    if not given and trials.n_units > 1 and not (counts and np.nanmean(trials.values) < SPARSE):
+        found += [MvNormal(), MvNormal(transform="asinh")]
+        found += [MvNormal(rank=2)] * (trials.n_units > 10)
+        found += [MvNormal(heavy_tails=True)] * (trials.values.size <= VALUES_FOR_TAILS)
+        found += [MvNormal(stimulus_dependent=True)] * (len(trials) >= TRIALS_FOR_DEPENDENCE)
+    return [noise.settled(trials) for noise in found]

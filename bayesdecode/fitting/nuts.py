@@ -22,6 +22,7 @@ class Sampling:
     chains: int = 2
     tune: int = 200
     target_accept: float = 0.8
+    min_depth: int = 0
     max_depth: int = 7
     progressbar: bool = True
 
@@ -79,6 +80,7 @@ def sample(
         chains=settings.chains,
         seed=int(rng.integers(2**31)),
         target_accept=settings.target_accept,
+        mindepth=settings.min_depth,
         maxdepth=settings.max_depth,
         progress_bar=settings.progressbar,
         save_warmup=False,

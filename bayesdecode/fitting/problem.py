@@ -86,14 +86,11 @@ class Problem:
             member.diagnostics = diagnose(member, np.unique(self.trials.points, axis=0), stats)
             if member.diagnostics.passed or last or settings.draws < 200:
                 break
-            accept = (
-                max(settings.target_accept, 0.95)
-                if member.diagnostics.divergences
-                else settings.target_accept
-            )
-            settings = replace(
-                settings, tune=2 * settings.tune, target_accept=accept, max_depth=settings.max_depth + 1
-            )
+            # Longer trajectories help the few slow quantities far more than further draws would.
+            depth = int(stats["depth"].median()) + 1
+            settings = replace(settings, min_depth=depth, max_depth=depth + 2)
+            if member.diagnostics.divergences:
+                settings = replace(settings, target_accept=max(settings.target_accept, 0.97))
             del member
         if not member.diagnostics.passed:
             warnings.warn(f"{member.name}: {member.diagnostics.advice()}", ConvergenceWarning, stacklevel=5)

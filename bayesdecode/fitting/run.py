@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from rich.console import Console
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from bayesdecode import folds
 from bayesdecode.calibrating.corrector import Corrector
 from bayesdecode.calibrating.inner import Correction, InnerFolds
+from bayesdecode.calibrating.objective import EVIDENCE
 from bayesdecode.fitting.nuts import Sampling
 from bayesdecode.fitting.problem import Problem
 from bayesdecode.fitting.variational import Approximation
@@ -37,7 +39,8 @@ MIN_WEIGHT = 0.12
 
 def fit_members(
     space: Space,
-    candidates: Sequence[Parts],
+    tunings: Sequence[Tuning],
+    noises: Sequence[Noise],
     trials: Trials,
     prior: Prior,
     *,
@@ -47,19 +50,15 @@ def fit_members(
     seed: int | None,
 ) -> tuple[list[Member], Corrector, dict[str, float]]:
     """The members, their corrections, and each candidate's held-out information in bits per trial."""
-    inner_seed, start_seed, *seeds = np.random.SeedSequence(seed).spawn(2 + len(candidates))
-    kept, base, inner, scores = [0], Correction((1.0,)), None, dict[str, float]()
+    inner_seed, start_seed, *seeds = np.random.SeedSequence(seed).spawn(2 + len(noises))
+    tuning, kept, base, inner, scores = tunings[0], [0], Correction((1.0,)), None, dict[str, float]()
     with threadpool_limits(1, "blas"):  # threads go to folds and chains instead
-        if (calibrate or len(candidates) > 1) and len(trials) >= MIN_TRIALS:
-            inner = _inner_folds(space, candidates, trials, inner_seed, sampling.progressbar)
-            kept, base, bits = _choose(inner, prior, trials)
-            scores = {
-                f"{tuning!r} + {noise!r}": b for (tuning, noise), b in zip(candidates, bits, strict=True)
-            }
-        if len(kept) > 1 and sampling.draws == Sampling.draws:
-            sampling = replace(sampling, draws=sampling.draws // 2)
-        members = []
-        jobs = [(candidates[i], trials) for i in kept]
+        if (calibrate or len(tunings) * len(noises) > 1) and len(trials) >= MIN_TRIALS:
+            hold_out = partial(_inner_folds, space, trials, inner_seed, sampling.progressbar)
+            tuning, inner, scores = _choose_tuning(hold_out, tunings, noises, prior)
+            kept, base, bits = _choose_noises(inner, prior)
+            scores |= {f"{tuning!r} + {noise!r}": b for noise, b in zip(noises, bits, strict=True)}
+        members, jobs = [], [((tuning, noises[i]), trials) for i in kept]
         for (problem, start), own in zip(
             list(_approximated(space, jobs, start_seed, True)), seeds, strict=False
         ):
@@ -68,14 +67,14 @@ def fit_members(
             else:
                 members.append(problem.sample(start, sampling, own))
             _ = members[-1].predictive
-    noises = [member.noise for member in members]
+    chosen = [member.noise for member in members]
     if not calibrate or inner is None:
-        return members, Corrector(noises, trials, Correction(base.weights)), scores
-    return members, Corrector(noises, trials, base, inner.keeping(kept)), scores
+        return members, Corrector(chosen, trials, Correction(base.weights)), scores
+    return members, Corrector(chosen, trials, base, inner.keeping(kept)), scores
 
 
 def _inner_folds(
-    space: Space, candidates: Sequence[Parts], trials: Trials, seed: np.random.SeedSequence, progressbar: bool
+    space: Space, trials: Trials, seed: np.random.SeedSequence, progressbar: bool, candidates: Sequence[Parts]
 ) -> InnerFolds:
     condition = folds.conditions(space, trials)
     # What matters on a continuum is how well the curves fill the gaps between the trained stimuli.
@@ -123,20 +122,37 @@ def _approximated(
             yield problem, future.result()
 
 
-def _choose(inner: InnerFolds, prior: Prior, trials: Trials) -> tuple[list[int], Correction, list[float]]:
+def _choose_tuning(
+    hold_out: Callable[[Sequence[Parts]], InnerFolds],
+    tunings: Sequence[Tuning],
+    noises: Sequence[Noise],
+    prior: Prior,
+) -> tuple[Tuning, InnerFolds, dict[str, float]]:
+    """The first tuning unless another clearly beats it, its folds under every noise, and the tunings' scores."""
+    first, best, scores = hold_out([(tuning, noises[0]) for tuning in tunings]), 0, {}
+    if len(tunings) > 1:
+        loss = first.loss(prior)
+        bits = loss.bits_alone()
+        scores = {f"{tuning!r} + {noises[0]!r}": b for tuning, b in zip(tunings, bits, strict=True)}
+        if (max(bits) - bits[0]) * np.log(2) * loss.rows > EVIDENCE:
+            best = int(np.argmax(bits))
+    others = hold_out([(tunings[best], noise) for noise in noises[1:]])
+    return (
+        tunings[best],
+        replace(first, noises=noises, predictives=[first.predictives[best], *others.predictives]),
+        scores,
+    )
+
+
+def _choose_noises(inner: InnerFolds, prior: Prior) -> tuple[list[int], Correction, list[float]]:
     """The candidates to keep, heaviest first, their correction, and every candidate's score alone."""
-    loss, n = inner.loss(prior), len(inner.noises)
-    alone = [loss.minimise(np.arange(n) == i) for i in range(n)]
-    use = np.ones(n, bool)
-    weights, calibration = alone[0] if n == 1 else loss.minimise(use)
+    loss, use = inner.loss(prior), np.ones(len(inner.noises), bool)
+    weights, calibration = loss.minimise(use)
+    bits = loss.bits_alone() if len(use) > 1 else [-loss.of(weights, calibration) / np.log(2)]
     while use.sum() > MAX_MEMBERS or weights[use].min() < MIN_WEIGHT:
         use[np.where(use, weights, np.inf).argmin()] = False
         weights, calibration = loss.minimise(use)
-    if trials.duration is not None and trials.are_counts():
+    if inner.trials.duration is not None and inner.trials.are_counts():
         use[0] = True  # even at no weight: it takes over in other windows
     kept = [int(i) for i in np.argsort(-weights, kind="stable") if use[i]]
-    return (
-        kept,
-        Correction(tuple(weights[kept].tolist()), calibration),
-        [-loss.of(*best) / np.log(2) for best in alone],
-    )
+    return kept, Correction(tuple(weights[kept].tolist()), calibration), bits

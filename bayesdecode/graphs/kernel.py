@@ -15,10 +15,10 @@ from numba import uint64
 
 OPERATIONS = (
     *("Mul", "Add", "Sub", "TrueDiv", "Copy", "Accumulate", "Sqrt", "Exp", "Log", "Log1p", "Cos", "Sin"),
-    *("Sigmoid", "ArcSinh", "GammaLn", "Pow", "ArcTan2", "Maximum", "MatMul"),
+    *("Sigmoid", "ArcSinh", "GammaLn", "Pow", "ArcTan2", "Maximum", "MatMul", "Gather", "Scatter"),
 )
 MUL, ADD, SUB, DIV, COPY, ACCUMULATE, SQRT, EXP, LOG, LOG1P, COS, SIN = range(12)
-SIGMOID, ARCSINH, GAMMALN, POW, ARCTAN2, MAXIMUM, MATMUL = range(12, 19)
+SIGMOID, ARCSINH, GAMMALN, POW, ARCTAN2, MAXIMUM, MATMUL, GATHER, SCATTER = range(12, 21)
 LOOPS = 4
 
 _options: dict[str, Any] = {
@@ -147,4 +147,9 @@ def play(instructions: np.ndarray, m: np.ndarray) -> None:
                     o = step[5] + i * step[6] + j * step[7] + k * step[8]
                     a = step[10] + i * step[11] + j * step[12] + k * step[13]
                     b = step[15] + i * step[16] + j * step[17] + k * step[18]
-                    _run(code, m, step[4], o, a, b, step[9], step[14], step[19])
+                    run = code
+                    if code == GATHER:  # the second operand holds each row's jump in memory
+                        run, a = COPY, a + int(m[b])
+                    elif code == SCATTER:
+                        run, o = ACCUMULATE, o + int(m[b])
+                    _run(run, m, step[4], o, a, b, step[9], step[14], step[19])

@@ -80,6 +80,15 @@ class Program:
         strides = [[view.strides[0] // 8, 0, 0, not view[0].flags.c_contiguous] for view in views]
         self._add("MatMul", [*out.shape, a.shape[-1]], views, strides)
 
+    def by_rows(self, operation: str, table: np.ndarray, index: np.ndarray, rows: np.ndarray) -> None:
+        """rows = table[index] ("Gather") or table[index] += rows ("Scatter"), for (row, column) arrays."""
+        jumps = self.constant(np.arange(len(table))[index] * (table.strides[0] // 8))
+        views = [rows, table] if operation == "Gather" else [table, rows]
+        strides = [
+            [0, 0, 0 if view is table else view.strides[0] // 8, view.strides[1] // 8] for view in views
+        ]
+        self._add(operation, [1, 1, *rows.shape], [*views, jumps], [*strides, [0, 0, 1, 0]])
+
     def copy(self, view: np.ndarray) -> np.ndarray:
         return self.emit("Copy", self.array(view.shape), view)
 

@@ -191,6 +191,25 @@ class Tape:
             out = self._new(shape)
             program.multiply(*(x[None] if x.ndim == 2 else x for x in (out, *map(self._view, inputs))))
             return out
+        index = self._values[inputs[-1]]
+        by_rows = getattr(node.op, "idx_list", None) == (0,) and inputs[-1] not in self._varying
+        if by_rows and len(shape) <= 2 and np.ndim(index) == 1 and index.dtype.kind == "i" and len(index):
+            return self._indexed(node, name, shape, index)
+        return None
+
+    def _indexed(self, node: Any, name: str, shape: tuple[int, ...], index: np.ndarray) -> np.ndarray | None:
+        def matrix(x: np.ndarray) -> np.ndarray:
+            return x[:, None] if x.ndim == 1 else x
+
+        program, table = self._program, self._view(node.inputs[0])
+        if name == "AdvancedSubtensor":
+            program.by_rows("Gather", matrix(table), index, matrix(out := self._new(shape)))
+            return out
+        if name == "AdvancedIncSubtensor" and not (node.op.set_instead_of_inc or node.op.ignore_duplicates):
+            out = program.emit("Copy", self._new(shape), table)
+            rows = np.broadcast_to(self._view(node.inputs[1]), (len(index), *shape[1:]))
+            program.by_rows("Scatter", matrix(out), index, matrix(rows))
+            return out
         return None
 
     def _as_python(self, node: Any) -> list[np.ndarray]:

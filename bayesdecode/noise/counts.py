@@ -126,8 +126,9 @@ class NegativeBinomial(Poisson):
         size = 1 / dispersion
         rate = curve(data(design.points[keys[:, 0].astype(int)])) + LEAST_RATE
         odds = rate * dispersion * data(keys[:, 1])[:, None]
-        counts, times = (data(x) for x in _histogram(design.values))
-        rising = times * (pt.gammaln(counts + size) - pt.gammaln(size))
+        # Γ(r + size) / Γ(size) is the product of size + j over j < r.
+        unit, step, times = map(data, _exceedances(design.values))
+        rising = times * pt.log(size[unit] + step)
         return rising.sum() + (totals * pt.log(odds) - (totals + repeats * size) * pt.log(1 + odds)).sum()
 
 
@@ -144,10 +145,9 @@ def _counts(mean: Any, dispersion: Any = None) -> Any:
     )
 
 
-def _histogram(values: np.ndarray) -> np.ndarray:
-    """(2, distinct, unit): each unit's distinct counts above zero, and how often each occurs, padded with zeros."""
-    found = [np.unique(column[column > 0], return_counts=True) for column in values.T]
-    table = np.zeros((2, max(1, *(len(counts) for counts, _ in found)), len(found)))
-    for unit, (counts, times) in enumerate(found):
-        table[:, : len(counts), unit] = counts, times
-    return table
+def _exceedances(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each unit and each j up to its largest count: the unit, j, and how many of its counts exceed j."""
+    above = [len(column) - np.cumsum(np.bincount(column.astype(int))) for column in values.T]
+    lengths = [len(times) for times in above]
+    steps = np.concatenate([np.arange(length, dtype=float) for length in lengths])
+    return np.repeat(np.arange(len(above)), lengths), steps, np.concatenate(above).astype(float)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesdecode.deferred import graphs, pm, pt
+from bayesdecode.deferred import graphs, pt
 from bayesdecode.noise.base import Curve
 from bayesdecode.parts import NOT_NEGATIVE, POSITIVE, Slot
 from bayesdecode.spaces import Space
@@ -148,7 +148,18 @@ class Lkj(Piece):
                 f"A full LKJ matrix suits 2 to {MAX_LKJ_UNITS} units, not {n}. Use MvNormal() for a low-rank one."
             )
         p.dimension("other_unit", design.trials.unit_labels)
-        factor = pm.LKJCorr("correlation_factor", n=n, eta=2, initval=np.eye(n))
+        p.dimension("wishart_draw", n + 3)
+        # The correlations of n + 2η − 1 standard normal vectors are LKJ(η).
+        guess = np.linalg.cholesky(0.9 * residuals.correlation() + 0.1 * np.eye(n)) @ np.eye(n, n + 3)
+        vectors = p.normal(
+            "wishart",
+            0.0,
+            1.0,
+            ("unit", "wishart_draw"),
+            guess=np.sqrt(n + 3) * guess,
+            information=len(design.values) / (n + 3),
+        )
+        factor = vectors / pt.sqrt((vectors**2).sum(1))[:, None]
         p.derived("correlation", factor @ factor.T, self.slots["correlation"].dims)
 
     def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:

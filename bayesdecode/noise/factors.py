@@ -40,9 +40,9 @@ class Residuals:
 
         n, n_units = values.shape
         observed = np.sqrt(design.variance(values, weight))
-        self.sd = fill_zeros(np.hypot(observed, 0.15 * step))
-        self.floor = np.where(observed > 0, np.hypot(0.1 * observed, 0.15 * step), self.sd)
-        z = design.residuals(values, weight) / self.sd / np.sqrt(n)
+        self.sd = fill_zeros(np.hypot(observed, 0.35 * step))
+        self.floor = np.where(observed > 0, np.hypot(0.1 * observed, 0.35 * step), self.sd)
+        z = self._standardised = design.residuals(values, weight) / self.sd / np.sqrt(n)
         most = min(MAX_RANK if rank is None else rank, n_units, n)
         private, loadings = np.ones(n_units), np.zeros((n_units, most))
         for _ in range(4 if most else 0):
@@ -59,6 +59,9 @@ class Residuals:
         self.loadings, self.private_sd = loadings * self.sd[:, None], np.sqrt(private) * self.sd
         self.seen = design.present.sum(0)
         self.sd_information = 2 * self.seen * (1 - self.floor**2 / self.sd**2) ** 2
+
+    def correlation(self) -> np.ndarray:
+        return self._standardised.T @ self._standardised
 
 
 class Factors(Piece):

@@ -55,6 +55,9 @@ class Smooth(Tuning):
         fineness = (fineness - np.average(fineness, weights=components.reach)) / max(np.ptp(fineness), 3)
         roughness = p.normal("roughness", 0.0, p.normal("roughness_spread", -0.5, 0.5, log=True), UNIT)
         emphasis = p.normal("emphasis", 0.0, 0.5, ("component",), log=True)
+        # Its typical level is left to `strength`, or the two would trade against each other.
+        share = graphs.data(components.energy**0.5 / (components.energy**0.5).sum())
+        emphasis = emphasis / pt.exp((share * pt.log(emphasis)).sum())
         _declare_weights(p, design, components, emphasis * pt.exp(roughness[:, None] * graphs.data(fineness)))
 
     def curve(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
