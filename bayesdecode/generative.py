@@ -1,4 +1,4 @@
-"""A decoder's model run forwards in PyMC: simulated responses, their probability, and the model of the stimulus."""
+"""A decoder's model run forwards: simulated responses, their probability, and the model of the stimulus."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesdecode import graphs
+from bayesdecode.deferred import graphs, pm, pt
 from bayesdecode.interpolation import interpolate
 from bayesdecode.priors import Prior
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials, as_duration, as_trials
 
 if TYPE_CHECKING:
+    from pymc import Model
+
     from bayesdecode.decoder import Decoder
 
 BLOCK = 200_000  # trials × units evaluated at once
@@ -29,7 +29,7 @@ def simulate(decoder: Decoder, stimulus: ArrayLike, duration: ArrayLike | None, 
     points = space.to_points(stimulus)
     if np.isnan(points).any():
         raise ValueError("Cannot simulate a response to a missing stimulus. Leave those trials out.")
-    trials = _timed(decoder, len(points), duration)
+    trials = timed(decoder, len(points), duration)
     values = np.concatenate(
         [
             graphs.random_draw(member.noise.distribution(moments, trials.exposure[rows]), rng)
@@ -67,7 +67,7 @@ def log_likelihood(
     )
 
 
-def stimulus_model(decoder: Decoder, trials: Trials, prior: Prior) -> pm.Model:
+def stimulus_model(decoder: Decoder, trials: Trials, prior: Prior) -> Model:
     if hasattr(prior, "log_marginals"):
         raise ValueError(
             "A random walk is solved exactly on the grid, and has no PyMC form. Pass prior='flat'."
@@ -110,19 +110,22 @@ def _stimulus(space: Space, n: int, prior: Prior, excluded: np.ndarray | None) -
     return points
 
 
-def _timed(decoder: Decoder, n: int, duration: ArrayLike | None) -> Trials:
+def timed(decoder: Decoder, n: int, duration: ArrayLike | None, member: int = 0) -> Trials:
+    """n trials without responses, in windows in which that member holds."""
     trials = Trials(np.empty((n, 0)), None, pd.RangeIndex(n))
     trials = decoder.with_duration(
         trials if duration is None else replace(trials, duration=as_duration(duration, n))
     )
-    _check_windows(decoder, trials)
+    _check_windows(decoder, trials, member)
     return trials
 
 
-def _check_windows(decoder: Decoder, trials: Trials) -> None:
-    if (window := decoder.corrector.windows(trials.exposure).max()) and not decoder.corrector.scaling()[0]:
+def _check_windows(decoder: Decoder, trials: Trials, member: int = 0) -> None:
+    if (window := decoder.corrector.windows(trials.exposure).max()) and not decoder.corrector.scaling()[
+        member
+    ]:
         raise ValueError(
-            f"{decoder.members[0].name} was fitted on windows of {decoder.corrector.trained_windows()}, and "
+            f"{decoder.members[member].name} was fitted on windows of {decoder.corrector.trained_windows()}, and "
             f"cannot scale to {window:.4g} s. Use the trained duration, or fit at this one."
         )
 

@@ -8,11 +8,13 @@ from bayesdecode.theory.correlations import (
     signal_correlation,
     spike_count_correlation,
 )
+from bayesdecode.theory.fisher import fisher_information
 from bayesdecode.theory.information import linear_fisher_information
 
 __all__ = [
     "bias_variance",
     "cramer_rao_bound",
+    "fisher_information",
     "linear_fisher_information",
     "noise_correlation",
     "pooled_snr",
