@@ -53,7 +53,7 @@ def compare(
         raise ValueError("Give the models by name, such as compare({'poisson': model, 'other': other}, ...).")
     _check_ranking(rank_by)
     check_models(list(models.values()), fit_options)
-    shared = {
+    shared: dict[str, Any] = {
         "duration": duration,
         "groups": groups,
         "segments": segments,
@@ -130,7 +130,7 @@ def _table(results: dict[Any, CrossValidation], rank_by: str) -> Comparison:
 
 
 def _ranked(log_scores: dict[Any, np.ndarray], blocks: np.ndarray) -> pd.DataFrame:
-    weights = _stacking(np.column_stack(list(log_scores.values()))) if log_scores else []
+    weights = _stacking(np.column_stack(list(log_scores.values()))) if log_scores else np.empty(0)
     return _totals(log_scores, blocks).assign(weight=pd.Series(weights, list(log_scores), float))
 
 

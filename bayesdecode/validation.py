@@ -148,7 +148,9 @@ class Validation:
             )
         return Outcome(estimates, found, posterior, getattr(decoder, "choice", None), measure)
 
-    def _call(self, method: Callable[..., Any], trials: Trials, with_stimulus: bool, **options: Any) -> Any:
+    def _call(
+        self, method: Callable[..., Any], trials: Trials, with_stimulus: bool, /, **options: Any
+    ) -> Any:
         """Call a method with what a user would pass, so that any object with these methods will do."""
         responses = xr.DataArray(trials.values, {"trial": trials.index}, ("trial", "unit"))
         if trials.units is not None:

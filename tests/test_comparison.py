@@ -67,3 +67,13 @@ def test_point_decoders_alone_are_ranked_by_error():
 def test_scores_on_different_spaces_are_refused():
     with pytest.raises(ValueError, match="not comparable"):
         bd.compare({"a": Oracle(CIRCLE), "b": Oracle(bd.Line(0, 360))}, *reaches())
+
+
+def test_each_option_reaches_the_models_that_take_it():
+    class Approximate(Oracle):
+        def fit(self, responses, stimulus, method="nuts"):
+            self.choice = method
+            return self
+
+    table = bd.compare({"a": Approximate(SHOWN), "b": Oracle(SHOWN)}, *reaches(5), method="vi")
+    assert table.results["a"].choices == ["vi"] * 5

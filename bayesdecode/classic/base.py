@@ -32,6 +32,9 @@ class Classical:
     """
 
     units: pd.Index
+    _labelled: bool
+    _windows: np.ndarray | None
+    _mean: np.ndarray
 
     def __init__(self, space: Space) -> None:
         if not isinstance(space, Space):

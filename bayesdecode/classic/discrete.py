@@ -83,21 +83,18 @@ class _LinearClassifier(Discrete):
     """
 
     def _learn(self, rates: np.ndarray, trials: Trials, seed: int | None) -> None:
-        scale, label = scale_of(rates), self._classes(trials).label
-        classifier = self._trained((rates - self._mean) / scale, label, trials, seed)
-        weights = classifier.coef_ / scale
+        self._scale, label = scale_of(rates), self._classes(trials).label
+        classifier = self._trained((rates - self._mean) / self._scale, label, trials, seed)
+        weights = classifier.coef_ / self._scale
         offset = classifier.intercept_ - weights @ self._mean
         self.weights, self.offset = (-weights[0], -offset[0]) if len(weights) == 1 else (weights, offset)
 
     def _trained(self, scores: np.ndarray, label: np.ndarray, trials: Trials, seed: int | None) -> Any:
         raise NotImplementedError
 
-    def _scores(self, rates: np.ndarray) -> np.ndarray:
-        scores = rates @ self.weights.T + self.offset
-        return scores if scores.ndim == 2 else -scores
-
     def _table(self, trials: Trials) -> np.ndarray:
-        return self._on_grid(self._scores(self._rates(trials)))
+        scores = self._rates(trials) @ self.weights.T + self.offset
+        return self._on_grid(scores if scores.ndim == 2 else -scores)
 
 
 class FisherDiscriminant(_LinearClassifier, ProbabilityDecoder):
@@ -146,19 +143,23 @@ class Logistic(_LinearClassifier, ProbabilityDecoder):
 
 
 class LinearSVM(_LinearClassifier, PointDecoder):
-    """A linear support vector machine, each condition against the rest. `penalty` multiplies ½‖w‖²."""
+    """A linear support vector machine. `penalty` multiplies ½‖w‖².
+
+    With more than two conditions, each pair has a row of `weights`, and the pairs vote.
+    """
 
     def __init__(self, space: Space, penalty: float = 1.0) -> None:
         super().__init__(space)
         self.penalty = _checked_penalty(penalty)
 
     def _trained(self, scores: np.ndarray, label: np.ndarray, trials: Trials, seed: int | None) -> Any:
-        from sklearn.svm import LinearSVC
+        from sklearn.svm import SVC
 
-        return LinearSVC(C=1 / self.penalty, dual=False, class_weight="balanced").fit(scores, label)
+        self._machine = SVC(kernel="linear").fit(scores, label, _balanced(label) / self.penalty)
+        return self._machine
 
     def _estimate(self, rates: np.ndarray) -> np.ndarray:
-        return self._best(self._scores(rates))
+        return self._best(self._machine.decision_function((rates - self._mean) / self._scale))
 
 
 class MaximumLikelihood(Discrete, ProbabilityDecoder):

@@ -76,7 +76,7 @@ def bias_variance(
         result[f"{name}_se"] = ("stimulus", "axis"), term.std(1, ddof=1) / np.sqrt(n_trials)
     if space.ndim > 1:
         where = {dim: ("stimulus", points[:, axis]) for axis, dim in enumerate(space.dims)}
-        return result.assign_coords(axis=list(space.dims), **where)
+        return result.assign_coords({"axis": list(space.dims), **where})
     result = result.squeeze("axis").assign_coords(stimulus=np.ravel(stimulus))
     if len(np.unique(points)) == len(points) > 1:
         result["bias_slope"] = "stimulus", _slope(space, result["bias"].values, points[:, 0])
