@@ -1,5 +1,6 @@
 from . import classic as classic
 from . import datasets as datasets
+from . import plot as plot
 from . import priors as priors
 from . import temporal as temporal
 from . import theory as theory

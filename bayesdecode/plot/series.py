@@ -1,0 +1,83 @@
+"""The posterior over trials or time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayesdecode.plot import style
+from bayesdecode.plot.results import truth_of, unpack
+from bayesdecode.plot.style import Scale
+from bayesdecode.posterior import Posterior
+
+MAX_SHOWN = 600  # more columns than this are too thin to see in print
+
+
+def over_trials(
+    posterior: Any,
+    truth: Any = None,
+    *,
+    trials: Any = None,
+    sort: bool = False,
+    axis: str = "x",
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each trial's posterior as a shaded column, against time where that is known, with the truth on top.
+
+    Args:
+        posterior: A Posterior, or a CrossValidation, which brings the truth.
+        trials: Positions, as a slice, list or mask. By default the first 600, or if sorted 600 evenly spaced.
+        sort: Order the trials by their true stimulus.
+        axis: On a plane, whose marginal to show: "x" or "y".
+    """
+    whole, truth = unpack(posterior, truth)
+    space, dim = whole.space, style.dim_of(whole.space, axis)
+    if sort and truth is None:
+        raise ValueError("Sorting needs the true stimuli: give truth=, or a CrossValidation.")
+    true = None if truth is None else truth_of(whole, truth)[:, dim]
+    rows = np.atleast_1d(np.arange(len(whole))[slice(None) if trials is None else trials])
+    if sort and true is not None:
+        rows = rows[np.argsort(true[rows], kind="stable")]
+    if trials is None and len(rows) > MAX_SHOWN:
+        rows = rows[np.linspace(0, len(rows) - 1, MAX_SHOWN).astype(int) if sort else slice(MAX_SHOWN)]
+    shown = whole[rows]
+    mass = shown.probability.values
+    mass = mass.sum(2 - dim) if space.ndim == 2 else mass
+    x, half, words = _columns(shown, rows, sort)
+
+    ax, scale = style.axes(ax, style.WIDE), Scale.of(space, label)
+    # Every other column is empty, and has a width only where there is a gap in time.
+    shades = np.full((2 * len(x) - 1, mass.shape[1]), np.nan)
+    shades[::2] = mass / mass.max(1, keepdims=True) if space.continuous else mass
+    sides = np.maximum.accumulate(np.column_stack([x - half, x + half]).ravel())
+    image = ax.pcolormesh(sides, scale.edges(dim), shades.T, cmap=style.SHADES, vmin=0, vmax=1)
+    image.set_rasterized(True)
+    style.colour_bar(ax, image, "Posterior, relative to its peak" if space.continuous else "Posterior")
+    if true is not None:
+        size = np.clip(25 / np.sqrt(len(x)), 1.5, 4)
+        ax.plot(x, true[rows], "o", color=style.VERMILION, ms=size, mew=0, label="Truth")
+        style.legend(ax, loc="lower right", bbox_to_anchor=(1, 1), markerscale=3.5 / size)
+    scale.mark(ax.yaxis, dim=dim)
+    ax.set(xlim=(sides[0], sides[-1]), xlabel=words)
+    if words != "Time (s)":
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    return ax
+
+
+def _columns(shown: Posterior, rows: np.ndarray, sort: bool) -> tuple[np.ndarray, float, str]:
+    """The middle of each column, half their width, and what the axis measures."""
+    time = shown.trials.time
+    if sort:
+        return np.arange(len(rows)), 0.5, "Trials, in order of the stimulus"
+    if time is not None and len(time) > 1 and (steps := np.diff(time)).min() > 0:
+        half = float(np.median(steps)) / 2
+        if np.ptp(time) < 8 * half * len(time):  # or else the figure would be mostly gaps
+            return time, half, "Time (s)"
+    word = "Trial" if shown.trials.segments is None else "Time bin"
+    if (np.diff(rows) == 1).all():
+        return rows, 0.5, word
+    return np.arange(len(rows)), 0.5, f"Selected {word.lower()}s"

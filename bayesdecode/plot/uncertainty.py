@@ -1,0 +1,102 @@
+"""Whether the uncertainty is right. Each takes a CrossValidation, or a Posterior and the truth."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesdecode.plot import style
+from bayesdecode.plot.accuracy import SQUARE
+from bayesdecode.plot.results import Scored
+from bayesdecode.plot.style import BLUE, Scale
+from bayesdecode.scores import mean_and_se
+
+LEVELS = np.linspace(0, 1, 51)
+
+
+def coverage(result: Any, truth: Any = None, *, ax: Axes | None = None) -> Axes:
+    """How often the credible set of each level holds the truth, ± 2 standard errors.
+
+    `result` may also be a Comparison, or `{name: result}`, for one curve each.
+    """
+    named = result if isinstance(result, Mapping) else getattr(result, "results", {"Observed": result})
+    curves = [_coverage(Scored.of(each, truth)) for each in named.values()]
+    ax, lines = style.axes(ax, SQUARE), []
+    for (mean, error), colour, dashes in zip(curves, cycle(style.COLOURS), cycle(["-", "--", "-.", ":"])):
+        lines += ax.plot(LEVELS, mean, color=colour, ls=dashes, lw=1.3)
+        ax.fill_between(LEVELS, mean - 2 * error, mean + 2 * error, color=colour, alpha=0.18, lw=0)
+    _unit_square(ax, "Credible level", "Sets that hold the truth")
+    if len(lines) > 1:
+        style.legend(ax, lines, [style.text(name) for name in named], columns=2)
+    for x, y, words, side in ((0.03, 0.97, "Too cautious", "left"), (0.97, 0.03, "Overconfident", "right")):
+        ax.text(x, y, words, ha=side, va="center", color="#666666", size=style.type_size(ax) - 1)
+    return ax
+
+
+def width_error(result: Any, truth: Any = None, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """The distance from the posterior mean to the truth, against the posterior's width.
+
+    Trials are grouped by width. If widths are right, each group's root-mean-square error equals its
+    root-mean-square width. Categories have no width, and get `reliability` instead.
+    """
+    scored = Scored.of(result, truth)
+    space, posterior = scored.space, scored.posterior
+    if not space.metric:
+        return reliability(result, truth, ax=ax)
+    width = np.linalg.norm(posterior.width.values.reshape(len(posterior), -1), axis=1)
+    error = space.distance(space.to_points(posterior.mean.values), scored.truth)
+    groups = np.array_split(np.argsort(width), int(np.clip(np.sqrt(len(width)) / 3, 1, 10)))
+    expected = np.sqrt([np.mean(width[rows] ** 2) for rows in groups])
+    square, se = np.transpose([mean_and_se(error[rows] ** 2, scored.blocks[rows]) for rows in groups])
+    low, found, high = np.sqrt(np.maximum([square - se, square, square + se], 0))
+
+    ax, scale = style.axes(ax, SQUARE), Scale.of(space, label)
+    alpha = np.clip(12 / np.sqrt(len(width)), 0.1, 0.6)
+    dots = ax.scatter(width, error, s=4, color=style.GREY, alpha=alpha, lw=0, rasterized=len(width) > 3000)
+    bars = ax.errorbar(expected, found, [found - low, high - found], fmt="o", color=BLUE, ms=4, lw=1)
+    style.diagonal(ax)
+    top = 1.25 * max(*np.quantile([width, error], 0.98, axis=1), found.max(), expected.max()) or 1
+    ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), box_aspect=1)
+    ax.set(xlabel=scale.measured("Posterior width"), ylabel=scale.measured("Error of the posterior mean"))
+    style.legend(ax, [dots, bars], ["Trials", "RMS of similar trials"])
+    return ax
+
+
+def reliability(result: Any, truth: Any = None, *, ax: Axes | None = None) -> Axes:
+    """On a discrete space, how often the MAP is right against its probability, with 95% Wilson intervals."""
+    scored = Scored.of(result, truth)
+    space = scored.space
+    if space.continuous:
+        raise ValueError("On a continuous space the MAP has no probability. Use width_error or coverage.")
+    stated = scored.posterior.map_probability.values
+    right = space.cell_of(scored.estimates) == space.cell_of(scored.truth)
+    group = np.unique(np.digitize(stated, [0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97]), return_inverse=True)[1]
+    n = np.bincount(group)
+    x, y = np.bincount(group, stated) / n, np.bincount(group, right) / n
+    middle, reach = (n * y + 1.92) / (n + 3.84), 1.96 * np.sqrt(n * y * (1 - y) + 0.96) / (n + 3.84)
+
+    ax = style.axes(ax, SQUARE)
+    ax.vlines(x, middle - reach, middle + reach, color=BLUE, lw=0.9)
+    ax.plot(x, y, "o", color=BLUE, ms=4, clip_on=False, zorder=3)
+    size = style.type_size(ax) - 2
+    for place, count in zip(x, n, strict=True):
+        ax.text(place, 1.03, f"{count:,}", ha="center", va="bottom", rotation=90, size=size, color="#666666")
+    ax.text(0, 1.03, "Trials:", va="bottom", size=size, color="#666666")
+    _unit_square(ax, "Probability of the MAP", "Trials on which the MAP is right")
+    return ax
+
+
+def _coverage(scored: Scored) -> np.ndarray:
+    posterior, scores = scored.posterior, getattr(scored.source, "scores", None)
+    ranks = posterior.rank(scored.space.to_stimulus(scored.truth)) if scores is None else scores["rank"]
+    return np.transpose([mean_and_se(ranks.values <= level, scored.blocks) for level in LEVELS])
+
+
+def _unit_square(ax: Axes, x: str, y: str) -> None:
+    style.diagonal(ax)
+    style.percent(ax.xaxis, ax.yaxis)
+    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=x, ylabel=y, box_aspect=1)
