@@ -14,10 +14,10 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from bayesdecode.cli import decode, fit
+from bayesdecode.cli import analyze, decode, demo, fit
 from bayesdecode.cli.output import warn
 
-COMMANDS = {"fit": fit, "decode": decode}
+COMMANDS = {"demo": demo, "analyze": analyze, "fit": fit, "decode": decode}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
+    args.argv = sys.argv[1:] if argv is None else list(argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))

@@ -36,19 +36,19 @@ def seconds_or_name(text: str) -> float | str:
         return text
 
 
-def add_output(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+def add_output(parser: argparse.ArgumentParser, metavar: str, meaning: str, required: bool = True) -> None:
     """-o, and the options that every command has."""
     add = parser.add_argument
-    add("-o", "--output", type=Path, required=True, metavar=metavar, help=meaning)
+    add("-o", "--output", type=Path, required=required, metavar=metavar, help=meaning)
     add("--force", action="store_true", help="replace earlier results")
     add("--seed", type=at_least(0), default=0, metavar="N", help="of all random numbers (default: 0)")
     add("-q", "--quiet", action="store_true", help="print only warnings and errors")
 
 
-def add_data(parser: argparse.ArgumentParser, *, needs_stimulus: bool) -> None:
+def add_data(parser: argparse.ArgumentParser, *, needs_stimulus: bool, several: bool = False) -> None:
     """DATA, and the arguments of `bd.read`."""
     formats = "a .csv, .tsv, .xlsx, .npz, .mat, .nc or .nwb file, or a Phy or Kilosort folder"
-    parser.add_argument("data", type=Path, metavar="DATA", help=formats)
+    parser.add_argument("data", type=Path, nargs="+" if several else None, metavar="DATA", help=formats)
     add = parser.add_argument_group("reading").add_argument
     add(
         "--stimulus",

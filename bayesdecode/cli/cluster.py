@@ -1,0 +1,75 @@
+"""Where the fits of an analysis run: here in turn, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from bayesdecode.parallel import spread
+
+CONNECT_SECONDS = 10
+MAX_AT_ONCE = 64  # recordings whose fits are on the cluster together
+
+
+@contextmanager
+def connected(args: argparse.Namespace) -> Iterator[Any]:
+    """The client that --scheduler or --workers asks for, or None."""
+    if args.scheduler is None and args.workers is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError("--scheduler and --workers need Dask: pip install 'bayesdecode[dask]'.") from None
+    if args.scheduler is None:
+        # A thread each, because PyTensor cannot build two graphs at once in one process.
+        local = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": 0}
+        client = Client(n_workers=args.workers, silence_logs=logging.CRITICAL, **local)
+    else:
+        try:
+            client = Client(args.scheduler, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise OSError(f"No Dask scheduler answers at {args.scheduler}: {error}") from error
+    with client:
+        if max(client.nthreads().values(), default=1) > 1:
+            raise ValueError("Each Dask worker must have one thread. Start them with --nthreads 1.")
+        yield client
+
+
+def run_all(
+    jobs: Sequence[Sequence[Callable[[], Any]]], client: Any, quiet: bool
+) -> Iterator[tuple[int, Callable[[], list[Any]]]]:
+    """As each job ends, its number and a function that returns its tasks' results or raises their error."""
+    console = Console(stderr=True)
+    columns = ("Fitting", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    hidden = quiet or not console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+        advance = partial(progress.advance, progress.add_task("", total=sum(map(len, jobs))))
+        if client is None:
+            for number, tasks in enumerate(jobs):
+                yield number, partial(_in_turn, tasks, advance)
+            return
+        pool = ThreadPoolExecutor(MAX_AT_ONCE)
+        try:
+            waiting = {pool.submit(spread, tasks, client): number for number, tasks in enumerate(jobs)}
+            for future in as_completed(waiting):
+                advance(len(jobs[number := waiting.pop(future)]))
+                yield number, future.result
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _in_turn(tasks: Sequence[Callable[[], Any]], advance: Callable[[int], None]) -> list[Any]:
+    results = []
+    for task in tasks:
+        results.append(task())
+        advance(1)
+    return results

@@ -1,0 +1,62 @@
+"""The folder of an analysis: checked before the work, and filled only once all of it is done."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from bayesdecode.cli.output import check_output
+
+FIGURES = (
+    "decoded decoded_y confusion error_by_stimulus chance over_trials over_trials_y examples coverage "
+    "width_error reliability tuning noise_correlation correlation_by_stimulus fisher_information"
+)
+# The report comes last, so that where it is present the rest is too.
+RESULTS = [
+    *(Path("figures", f"{name}.{kind}") for name in FIGURES.split() for kind in ("pdf", "png")),
+    *map(Path, ["trials.csv", "models.csv", "posterior.nc", "decoder.nc", "report.html"]),
+]
+
+
+def check_folder(folder: Path, runs: Sequence[argparse.Namespace]) -> None:
+    """Refuse a folder that cannot be written, or whose files should not be replaced by any of these runs."""
+    for place in (folder, folder / "figures"):
+        base = _nearest(place)
+        if not base.is_dir():
+            raise ValueError(f"{folder} cannot be the output folder: {base} is a file.")
+        if not os.access(base, os.W_OK | os.X_OK):
+            raise ValueError(f"{folder} cannot be written: you may not write to {base}.")
+    for path in (folder / name for name in reversed(RESULTS)):
+        for args in runs if path.exists() else []:
+            check_output(args, path=path)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """An empty folder whose results become those of `folder`, if the block ends without error.
+
+    Earlier results go, and any other file stays.
+    """
+    folder = folder.resolve()
+    with tempfile.TemporaryDirectory(dir=_nearest(folder), prefix=".writing-") as temporary:
+        stage = Path(temporary, "results")
+        (stage / "figures").mkdir(parents=True)
+        yield stage
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            stage.rename(folder)
+            return
+        (folder / "figures").mkdir(exist_ok=True)
+        for name in reversed(RESULTS):
+            (folder / name).unlink(missing_ok=True)
+        for name in RESULTS:
+            if (stage / name).exists():
+                (stage / name).rename(folder / name)
+
+
+def _nearest(path: Path) -> Path:
+    return next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))

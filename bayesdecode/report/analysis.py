@@ -1,0 +1,154 @@
+"""One recording's analysis: the fits that it needs, and what comes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdecode.folds import is_series
+from bayesdecode.held_out import CrossValidation
+from bayesdecode.model import Model
+from bayesdecode.noise import MvNormal, NegativeBinomial, Noise, Normal
+from bayesdecode.parallel import seeds
+from bayesdecode.scores import mean_and_se
+from bayesdecode.shuffles import ShuffleTest, shuffle_test
+from bayesdecode.trials import Trials
+from bayesdecode.tuning import PerCondition, Smooth
+from bayesdecode.validation import Outcome, Validation
+
+COUNTS, INDEPENDENT, CORRELATED = "Independent counts", "Independent normal", "Correlated normal"
+MIN_TRIALS = 12
+
+
+class Plan:
+    """Checks the data and lays out the folds, without fitting anything.
+
+    Args:
+        data: (trial, unit) responses, as `read` gives them.
+        label: The stimulus's name in figures, with any unit in brackets.
+        fit_options: For the decoder that is fitted to all trials.
+    """
+
+    def __init__(
+        self, data: xr.DataArray, model: Any, label: str, folds: int, seed: int, fit_options: dict[str, Any]
+    ) -> None:
+        self.data, self.model, self.space = data, model, model.space
+        self.label, self.seed, self.fit_options = label, seed, fit_options
+        self.automatic = isinstance(model, Model) and model.tuning is None and model.noise is None
+        self.name = "Automatic" if self.automatic else "Specified"
+
+        def validation(each: Any) -> Validation:
+            if isinstance(each, Model):
+                each = SimpleNamespace(space=each.space, fit=partial(each.fit, method="vi"))
+            options = {"progressbar": False}
+            shared: dict[str, Any] = {"folds": folds, "leave_conditions_out": False}
+            return Validation.of(each, data, None, seed=seeds(seed, 1)[0], fit_options=options, **shared)
+
+        self.main = validation(model)
+        self.trials = self.main.trials
+        self._check()
+        tuning = Smooth() if self.space.metric else PerCondition()
+        rivals = {name: Model(self.space, tuning, noise) for name, noise in _noises(self.trials).items()}
+        self.validations = {self.name: self.main} | {name: validation(each) for name, each in rivals.items()}
+
+    @property
+    def is_series(self) -> bool:
+        return is_series(self.space, self.trials)
+
+    @property
+    def rows(self) -> str:
+        return "time bins" if self.is_series else "trials"
+
+    def tasks(self, stimulus: Any) -> list[Callable[[], Any]]:
+        """Every fit, each independent of the others. The last is that of all trials."""
+        folds = [task for each in self.validations.values() for task in each.tasks()]
+        whole = partial(self.model.fit, self.data, stimulus, **self.fit_options)
+        return [*(partial(_with_posterior, task) for task in folds), whole]
+
+    def finish(self, results: Sequence[Any]) -> Analysis:
+        outcomes = iter(results)
+        held_out = {
+            name: CrossValidation(each, [next(outcomes) for _ in each.folds])
+            for name, each in self.validations.items()
+        }
+        return Analysis(self, held_out, next(outcomes))
+
+    def _check(self) -> None:
+        if len(self.trials) < MIN_TRIALS:
+            raise ValueError(
+                f"Only {len(self.trials)} trials have a stimulus. Holding some out needs {MIN_TRIALS}."
+            )
+        if any(not np.ptp(self.trials.points[train], axis=0).any() for train, _ in self.main.folds):
+            raise ValueError(
+                "Holding a fold out would leave only one stimulus to learn from. Each stimulus needs several "
+                "trials, in more than one group."
+            )
+        try:
+            shuffle_test(self.main, self.trials.points, 1, False, 0, None)
+        except ValueError:
+            raise ValueError(
+                "No fold holds two stimuli, so chance cannot be tested. Use fewer folds."
+            ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What came of a plan.
+
+    Attributes:
+        results: Each model's held-out trials, on the same folds.
+        decoder: The model fitted to all trials.
+    """
+
+    plan: Plan
+    results: dict[str, CrossValidation]
+    decoder: Any
+
+    @property
+    def held_out(self) -> CrossValidation:
+        return self.results[self.plan.name]
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self.held_out.summary()
+
+    @cached_property
+    def chance(self) -> ShuffleTest:
+        return self.held_out.shuffle_test(seed=self.plan.seed)
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        """A row per model: its scores, and the bits per trial by which it trails the best, paired."""
+        table = pd.DataFrame({name: result.summary()["value"] for name, result in self.results.items()}).T
+        table = table.drop(columns="encoding", errors="ignore").sort_values("information", ascending=False)
+        table[["behind", "behind_se"]] = [self.gain(table.index[0], name) for name in table.index]
+        return table.rename_axis("model")
+
+    def gain(self, name: str, over: str, score: str = "log_score") -> tuple[float, float]:
+        """Bits per trial by which one model beats another, and the standard error of that."""
+        first, second = (self.results[each].scores[score].to_numpy() for each in (name, over))
+        return mean_and_se((first - second) / np.log(2), self.held_out.blocks)
+
+
+def _noises(trials: Trials) -> dict[str, Noise]:
+    """The two normal models differ in their correlations and in nothing else."""
+    noises: dict[str, Noise] = {COUNTS: NegativeBinomial()} if trials.are_counts() else {}
+    noises[INDEPENDENT] = Normal(transform="auto")
+    if trials.n_units > 1:
+        noises[CORRELATED] = MvNormal()
+    for noise in noises.values():
+        noise.settled(trials)  # refuses unsuitable responses before any fit
+    return noises
+
+
+def _with_posterior(task: Callable[[], Outcome]) -> Outcome:
+    if (outcome := task()).posterior is None:
+        raise ValueError("This model gives estimates but no posterior. Score it with bd.cross_validate.")
+    return outcome

@@ -1,0 +1,132 @@
+"""The answer, in plain words."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bayesdecode.plot.style import Scale
+from bayesdecode.report.analysis import CORRELATED, COUNTS, INDEPENDENT, Analysis
+
+ALPHA = 0.05
+SLIGHT = 0.02  # bits per trial
+# By how much the coverage at each level may be off and still be of no practical concern.
+TOLERATED = {0.5: 0.07, 0.8: 0.05, 0.95: 0.025}
+
+
+class Finding(NamedTuple):
+    verdict: str
+    evidence: str
+
+
+def findings(analysis: Analysis) -> list[Finding]:
+    return [decoding(analysis), correlations(analysis), widths(analysis), *_convergence(analysis)]
+
+
+def number(value: float) -> str:
+    """Three significant digits, never with an exponent."""
+    return np.format_float_positional(value, 3, fractional=False, trim="-").replace("-", "−")
+
+
+def decoding(analysis: Analysis) -> Finding:
+    plan, test, value = analysis.plan, analysis.chance, analysis.scores["value"]
+    scale, n = Scale.of(plan.space, plan.label), len(plan.trials)
+    unit = scale.unit if scale.unit in ("", "°") else f" {scale.unit}"
+    parts = []
+    if not plan.space.continuous:
+        true, guess = (
+            np.bincount(plan.space.cell_of(points), minlength=plan.space.size) / n
+            for points in (plan.trials.points, plan.space.to_points(analysis.held_out.map))
+        )
+        lopsided = true.max() > true @ guess + 0.02
+        commonest = f", and {true.max():.1%} by always naming the commonest stimulus" * int(lopsided)
+        parts.append(
+            f"The estimate is right on {value['accuracy']:.1%} of {n:,} held-out {plan.rows} (standard error "
+            f"{analysis.scores['se']['accuracy']:.1%}), against {true @ guess:.1%} by chance{commonest}."
+        )
+    if plan.space.metric:
+        on = "The" if parts else f"On {n:,} held-out {plan.rows}, the"
+        median = f" (median {number(value['median_error'])}{unit})" * plan.space.continuous
+        parts.append(
+            f"{on} mean error is {number(value['error'])}{unit}{median}, against "
+            f"{number(test.chance)}{unit} by chance."
+        )
+    at_floor = test.p_value < 1.5 / (len(test.null) + 1)
+    parts.append(f"A shuffle test gives p {'≤' if at_floor else '='} {test.p_value:.2g}.")
+    how = "better than chance" if test.p_value < ALPHA else "no better than chance, as far as these data show"
+    if test.p_value < ALPHA and test.observed < test.chance / 2:
+        how = "far better than chance"
+    return Finding(f"{scale.name} is decoded {how}.", " ".join(parts))
+
+
+def correlations(analysis: Analysis) -> Finding:
+    if CORRELATED not in analysis.results:
+        return Finding("Correlations do not arise.", "There is only one unit.")
+    gain, error = analysis.gain(CORRELATED, INDEPENDENT)
+    row, reach = analysis.plan.rows[:-1], _critical(analysis, ALPHA)
+    evidence = (
+        f"Modelling them {'adds' if gain >= 0 else 'loses'} {abs(gain):.3f} ± {error:.3f} bits per {row} "
+        "(± standard error), compared with the same model without them."
+    )
+    if not analysis.plan.space.continuous:
+        without, with_them = analysis.comparison["accuracy"][[INDEPENDENT, CORRELATED]]
+        evidence += f" Accuracy goes from {without:.1%} to {with_them:.1%}."
+    if not gain > reach * error:
+        fit, fit_error = analysis.gain(CORRELATED, INDEPENDENT, "encoding")
+        if fit > reach * fit_error:
+            evidence += " The units are correlated, though: modelling that predicts their responses better."
+        return Finding("There is no evidence that modelling noise correlations helps decoding.", evidence)
+    if COUNTS in analysis.results:
+        lead, lead_error = analysis.gain(CORRELATED, COUNTS)
+        if not lead > reach * lead_error:
+            evidence += " But it does not clearly beat a model of independent counts."
+            return Finding("Noise correlations may matter, but a decoder can do without them.", evidence)
+    return Finding(f"Noise correlations matter{', but only slightly' * (gain < SLIGHT)}.", evidence)
+
+
+def widths(analysis: Analysis) -> Finding:
+    levels, plan = np.array(list(TOLERATED)), analysis.plan
+    table = analysis.held_out.coverage(levels)
+    found = table["coverage"].to_numpy()
+    # The binomial error is a floor, as the observed one is zero where every set holds the truth.
+    error = np.fmax(table["se"].to_numpy(), np.sqrt(levels * (1 - levels) / len(plan.trials)))
+    off = np.abs(found - levels) > np.maximum(
+        _critical(analysis, ALPHA / 3) * error, list(TOLERATED.values())
+    )
+    evidence = (
+        f"The 50%, 80% and 95% credible sets hold the truth on {found[0]:.0%}, {found[1]:.0%} and "
+        f"{found[2]:.0%} of held-out {plan.rows} (standard errors "
+        f"{', '.join(f'{100 * each:.1f}' for each in error)} points)."
+    )
+    if (off & (found < levels)).any():
+        verdict = "The posteriors are too narrow: they overstate the certainty."
+        if (off & (found > levels)).any():
+            verdict = (
+                "The posteriors have the wrong shape: some credible sets are too small, others too large."
+            )
+    elif off.any():
+        verdict = "The posteriors are too wide: they err on the side of caution."
+    elif error[-1] > TOLERATED[0.95] or found[-1] < 0.9:
+        verdict = "The posterior widths show no clear fault, but these data are too few to be sure."
+    else:
+        verdict = "The posterior widths can be trusted."
+    return Finding(verdict, evidence)
+
+
+def _convergence(analysis: Analysis) -> list[Finding]:
+    checks = [member.diagnostics for member in getattr(analysis.decoder, "members", [])]
+    return [
+        Finding(
+            "The saved decoder needs a second look.",
+            f"{check.advice()} The held-out results do not rest on this fit.",
+        )
+        for check in checks
+        if check is not None and not check.passed
+    ][:1]
+
+
+def _critical(analysis: Analysis, alpha: float) -> float:
+    """Standard errors that make a two-sided test, which are more where there are few independent blocks."""
+    return float(stdtrit(len(np.unique(analysis.held_out.blocks)) - 1, 1 - alpha / 2))

@@ -1,0 +1,111 @@
+"""What was done, as a paragraph for a paper."""
+
+from __future__ import annotations
+
+import platform
+from importlib.metadata import version
+
+from bayesdecode.model import Model
+from bayesdecode.plot.style import Scale
+from bayesdecode.report.analysis import CORRELATED, COUNTS, Analysis, Plan
+
+PACKAGES = ("bayesdecode", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "xarray", "matplotlib")
+
+
+def versions() -> dict[str, str]:
+    return {"Python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+
+
+def paragraph(analysis: Analysis) -> str:
+    plan = analysis.plan
+    return " ".join([_data(plan), _folds(plan), _model(analysis), _tests(analysis), _saved(analysis)])
+
+
+def _data(plan: Plan) -> str:
+    space, missing, units = plan.space, int((~plan.main.known).sum()), plan.trials.n_units
+    grid = f"on a grid of {' × '.join(map(str, space.shape))} cells, interpolated between them"
+    return (
+        f"{Scale.of(space, plan.label).name} was decoded from the responses of {units:,} "
+        f"unit{'s' * (units > 1)} on {len(plan.trials):,} {plan.rows} with bayesdecode "
+        + version("bayesdecode")
+        + (f"; {missing:,} more had no stimulus and were left out. " if missing else ". ")
+        + f"Posteriors were computed {grid if space.continuous else f'over {space.size} possible stimuli'}, "
+        "and the estimate was the posterior's maximum (MAP)."
+    )
+
+
+def _folds(plan: Plan) -> str:
+    if plan.trials.groups is not None:
+        how = " that kept each group whole"
+    elif plan.is_series:
+        how = " of consecutive bins, with neighbouring bins dropped from training"
+    else:
+        how = " that shared out the trials of each condition" if plan.main.classes.volume is None else ""
+    return (
+        f"The {plan.rows} were split into {len(plan.main.folds)} folds{how}, and each fold was decoded by "
+        + ("a model fitted to the others.")
+    )
+
+
+def _model(analysis: Analysis) -> str:
+    model = analysis.plan.model
+    if not isinstance(model, Model):
+        return f"The model was the user's own {type(model).__name__}."
+    parts = {"tuning": model.tuning, "noise": model.noise}
+    given = [f"The {name} model was {part!r}. " for name, part in parts.items() if part is not None]
+    free = " and ".join(name for name, part in parts.items() if part is None)
+    chosen = f"the {free} model{'s were' if not given else ' was'} chosen among candidates and " * bool(free)
+    prior = str(analysis.decoder.prior)
+    if "random walk" in prior:
+        prior = "a random walk" + ", which uses later bins as well as earlier ones" * ("causal" not in prior)
+    return (
+        f"{''.join(given)}In each fold, {chosen}the likelihood was calibrated by a monotone map, using "
+        "an inner cross-validation of the training data alone, and the posterior of the parameters was "
+        f"approximated by variational inference. The prior on the stimulus was {prior}."
+    )
+
+
+def _tests(analysis: Analysis) -> str:
+    plan, test = analysis.plan, analysis.chance
+    parts = [
+        f"The mean error was tested by {len(test.null):,} {test.method}, with the null "
+        "distribution widened by √2 for the dependence between folds."
+    ]
+    if CORRELATED in analysis.results:
+        counts = COUNTS in analysis.results
+        parts.append(
+            "To test whether noise correlations matter, normal noise"
+            + " on square-rooted counts" * counts
+            + " with a low-rank-plus-diagonal covariance was compared with the same model with a diagonal one"
+            + ", and with independent negative binomial counts" * counts
+            + ", each calibrated and with a flat prior, by the paired difference in the held-out log "
+            "probability of the true stimulus on the same folds."
+        )
+    parts.append(
+        "Calibration was measured as the coverage of highest-density credible sets"
+        + ("." if plan.space.continuous else ", randomised at their boundary as the stimuli are discrete.")
+    )
+    if (blocks := len(set(analysis.held_out.blocks))) < len(plan.trials):
+        kind = "groups" if plan.trials.groups is not None else "stretches of time"
+        parts.append(f"Standard errors treat {blocks} {kind} as the independent observations.")
+    return " ".join(parts)
+
+
+def _saved(analysis: Analysis) -> str:
+    plan, how = analysis.plan, ""
+    if isinstance(plan.model, Model):
+        checks = [member.diagnostics for member in analysis.decoder.members if member.diagnostics]
+        sizes = analysis.decoder.trace["posterior"].sizes
+        how = " by variational inference"
+        if checks:
+            how = (
+                f" by the No-U-Turn Sampler ({sizes['chain']} chains of {sizes['draw']} draws; largest R-hat "
+                f"{max(check.rhat for check in checks):.2f}, smallest effective sample size "
+                f"{min(check.ess for check in checks):.0f}, {sum(check.divergences for check in checks)} "
+                "divergences)"
+            )
+        how += f". Its model was {analysis.decoder.choice}"
+    return (
+        f"The saved decoder, from which tuning curves are drawn, was fitted to all {plan.rows}{how}. "
+        f"The random seed was {plan.seed}."
+    )

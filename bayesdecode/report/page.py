@@ -1,0 +1,56 @@
+"""The report as one HTML page that needs no other file."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from bayesdecode.plot.style import Scale
+from bayesdecode.report import methods
+from bayesdecode.report.analysis import Analysis
+from bayesdecode.report.figures import Drawn
+from bayesdecode.report.findings import findings, number
+
+
+def write_page(analysis: Analysis, figures: Sequence[Drawn], source: str, command: str, path: Path) -> None:
+    """`source` names the data, and `command` is what was typed."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayesdecode.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["base64"] = lambda file: base64.b64encode(file.read_bytes()).decode()
+    plan = analysis.plan
+    page = environment.get_template("report.html.jinja").render(
+        plan=plan,
+        name=Scale.of(plan.space, plan.label).name,
+        source=source,
+        command=command,
+        findings=findings(analysis),
+        figures=figures,
+        comparison=_comparison(analysis),
+        choices=[choice for choice in analysis.held_out.choices if choice],
+        decoder=repr(analysis.decoder) if hasattr(analysis.decoder, "members") else None,
+        methods=methods.paragraph(analysis),
+        versions=methods.versions(),
+    )
+    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _comparison(analysis: Analysis) -> pd.DataFrame:
+    table, space = analysis.comparison, analysis.plan.space
+    behind = [f"{row.behind:.3f} ± {row.behind_se:.3f}" for row in table.itertuples()]
+    shown = {
+        "Information (bits)": table["information"].map("{:.3f}".format).str.replace("-", "−"),
+        "Behind the best (bits)": ["–", *behind[1:]],
+    }
+    if not space.continuous:
+        shown["Accuracy"] = table["accuracy"].map("{:.1%}".format)
+    if space.metric:
+        unit = Scale.of(space, analysis.plan.label).unit
+        shown["Mean error" + f" ({unit})" * bool(unit)] = table["error"].map(number)
+    return pd.DataFrame(shown | {"95% sets cover": table["coverage_95"].map("{:.1%}".format)})
