@@ -77,3 +77,11 @@ def test_each_option_reaches_the_models_that_take_it():
 
     table = bd.compare({"a": Approximate(SHOWN), "b": Oracle(SHOWN)}, *reaches(5), method="vi")
     assert table.results["a"].choices == ["vi"] * 5
+
+
+def test_a_model_stands_beside_a_classical_decoder():
+    model = bd.Model(SHOWN, tuning=bd.tuning.PerCondition(), noise=bd.noise.Poisson())
+    models = {"bayes": model, "plug-in": bd.classic.MaximumLikelihood(SHOWN)}
+    table = bd.compare(models, *reaches(), folds=2, method="vi", calibrate=False, progressbar=False)
+    assert table.at["bayes", "elpd"] == pytest.approx(table.at["plug-in", "elpd"], rel=0.15)
+    assert table["encoding"].notna().to_dict() == {"bayes": True, "plug-in": False}
