@@ -6,7 +6,7 @@ import argparse
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from bayesdecode.parallel import spread
 
 CONNECT_SECONDS = 10
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 MAX_AT_ONCE = 64  # recordings whose fits are on the cluster together
 
 
@@ -31,14 +32,14 @@ def connected(args: argparse.Namespace) -> Iterator[Any]:
         raise ImportError("--scheduler and --workers need Dask: pip install 'bayesdecode[dask]'.") from None
     if args.scheduler is None:
         # A thread each, because PyTensor cannot build two graphs at once in one process.
-        local = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": 0}
-        client = Client(n_workers=args.workers, silence_logs=logging.CRITICAL, **local)
+        workers = {"n_workers": args.workers, "threads_per_worker": 1, "memory_limit": 0}
+        client = Client(set_as_default=False, silence_logs=logging.CRITICAL, **workers, **LOOPBACK)
     else:
         try:
-            client = Client(args.scheduler, timeout=CONNECT_SECONDS)
+            client = Client(args.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise OSError(f"No Dask scheduler answers at {args.scheduler}: {error}") from error
-    with client:
+    with closing(client):
         if max(client.nthreads().values(), default=1) > 1:
             raise ValueError("Each Dask worker must have one thread. Start them with --nthreads 1.")
         yield client

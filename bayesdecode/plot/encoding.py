@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from bayesdecode import theory
 from bayesdecode.classes import Classes
@@ -44,7 +45,11 @@ def tuning(
     )
     (name,) = curves["unit"].values.tolist()
     values = curves.values.reshape(-1, len(points))
-    words = "Rate (Hz)" if curves.attrs.get("units") == "Hz" else "Response"
+    counted, timed = trials is None or trials.are_counts(), curves.attrs.get("units") == "Hz"
+    if timed:
+        words = "Rate (Hz)" if counted else "Response per second"
+    else:
+        words = "Count" if counted and trials is not None else "Response"
     ax, scale = style.axes(ax), Scale.of(space, label)
     style.title(ax, style.text(f"Unit {name}" if str(name).isdecimal() else name))
     if space.ndim == 2:
@@ -91,8 +96,11 @@ def noise_correlation(
     style.colour_bar(ax, image, "Noise correlation")
     names = matrix["unit"].values.tolist()
     for axis in (ax.xaxis, ax.yaxis):
-        style.name_ticks(axis, np.arange(len(names)), names, 16 if len(names) <= 16 else 8)
-        axis.set_label_text("Unit")
+        if len(names) <= style.MAX_TICKS:
+            style.name_ticks(axis, np.arange(len(names)), names)
+        else:
+            axis.set_major_locator(MaxNLocator(5, integer=True))
+        axis.set_label_text("Unit" if len(names) <= style.MAX_TICKS else "Units, in order")
     ax.spines[:].set_visible(True)
     return ax
 

@@ -124,12 +124,12 @@ def _uncertainty(analysis: Analysis) -> Iterator[Drawn]:
     order = np.argsort(result.posterior.entropy.values, kind="stable")
 
     def example(share: float, words: str, ax: Any) -> None:
-        trial = int(order[int(share * len(order))])
+        trial = int(order[round(share * (len(order) - 1))])
         plot.posterior(result, trial, label=plan.label, ax=ax)
         style.title(ax, style.text(f"{words}: {plan.rows[:-1]} {result.scores.index[trial]}"))
 
-    panels = [partial(example, *each) for each in ((0.1, "Sure"), (0.5, "Typical"), (0.95, "Unsure"))]
-    caption = "At the 10th, 50th and 95th percentile of posterior entropy, whatever their error."
+    panels = [partial(example, *each) for each in ((0.1, "Sure"), (0.5, "Typical"), (1, "Least sure"))]
+    caption = "Chosen by posterior entropy, whatever their error: its 10th percentile, median and maximum."
     yield Drawn("examples", "uncertainty", f"Three held-out {plan.rows}", caption, panels, (FULL[0], 2.4))
     caption = "If the posteriors are right, the curve follows the diagonal. The band is ± 2 standard errors."
     yield Drawn("coverage", "uncertainty", "Coverage", caption, [partial(plot.coverage, result)])

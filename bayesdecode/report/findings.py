@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from bayesdecode.plot.style import Scale
 from bayesdecode.report.analysis import CORRELATED, COUNTS, INDEPENDENT, Analysis
+from bayesdecode.scores import mean_and_se
 
 ALPHA = 0.05
 SLIGHT = 0.02  # bits per trial
@@ -100,7 +101,11 @@ def widths(analysis: Analysis) -> Finding:
         f"{found[2]:.0%} of held-out {plan.rows} (standard errors "
         f"{', '.join(f'{100 * each:.1f}' for each in error)} points)."
     )
-    if (off & (found < levels)).any():
+    too_sure = False
+    if not plan.space.continuous:
+        too_sure, words = _confidence(analysis)
+        evidence += f" Each set's last stimulus counts only in part, to make up exactly that mass. {words}"
+    if too_sure or (off & (found < levels)).any():
         verdict = "The posteriors are too narrow: they overstate the certainty."
         if (off & (found > levels)).any():
             verdict = (
@@ -113,6 +118,20 @@ def widths(analysis: Analysis) -> Finding:
     else:
         verdict = "The posterior widths can be trusted."
     return Finding(verdict, evidence)
+
+
+def _confidence(analysis: Analysis) -> tuple[bool, str]:
+    """Whether there are too many errors. Where few trials are wrong, coverage would not show it."""
+    held_out = analysis.held_out
+    assert held_out.posterior is not None
+    expected = 1 - held_out.posterior.map_probability.values
+    wrong = ~held_out.scores["correct"].to_numpy()
+    excess, error = mean_and_se(wrong - expected, held_out.blocks)
+    too_many = excess > max(_critical(analysis, ALPHA / 3) * error, expected.mean() / 2)
+    return (
+        too_many,
+        f"The posteriors expect {expected.sum():,.0f} wrong estimates, and there are {wrong.sum():,}.",
+    )
 
 
 def _convergence(analysis: Analysis) -> list[Finding]:
