@@ -127,7 +127,11 @@ def chance(test: Any, *, label: str | None = None, ax: Axes | None = None) -> Ax
         raise ValueError(f"Give the result of shuffle_test(), not a {type(test).__name__}.")
     ax = style.axes(ax)
     top = 1.05 * max(test.null.max(), test.observed) or 1
-    bins = np.linspace(min(0, test.null.min()), top, 81).tolist()
+    # Errors on a discrete space come in steps, and bins that straddled them would leave false gaps.
+    values = np.unique(test.null.round(9))
+    step = np.diff(values).min(initial=top / 20)
+    width = step * np.ceil(top / 100 / step)
+    bins = (values[0] - step / 2 + width * np.arange(np.ptp(values) // width + 3)).tolist()
     ax.hist(test.null, bins, color="#B0B0B0", label="Stimuli shuffled")
     ax.axvline(test.observed, color=BLUE, lw=1.6, label=f"Observed (p = {test.p_value:.2g})")
     ax.set(xlim=(-0.02 * top, top), xlabel=style.text(label or "Mean error"), ylabel="Number of shuffles")

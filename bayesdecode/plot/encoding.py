@@ -192,7 +192,7 @@ def _visited(decoder: Decoder, points: np.ndarray) -> np.ndarray:
     """False far from all training data, where a map would show only the prior."""
     if decoder.training is None:
         return np.ones(len(points), bool)
-    coarse = decoder.space.with_grid(int(np.clip(np.sqrt(len(decoder.training) / 10), 2, 20)))
+    coarse = decoder.space.with_grid(int(np.clip(np.sqrt(len(decoder.training) / 20), 2, 12)))
     return np.isin(coarse.cell_of(points), coarse.cell_of(decoder.training.points))
 
 

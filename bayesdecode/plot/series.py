@@ -58,7 +58,7 @@ def over_trials(
     image.set_rasterized(True)
     style.colour_bar(ax, image, "Posterior, relative to its peak" if space.continuous else "Posterior")
     if true is not None:
-        size = np.clip(25 / np.sqrt(len(x)), 1.5, 4)
+        size = np.clip(35 / np.sqrt(len(x)), 1.6, 4)
         ax.plot(x, true[rows], "o", color=style.VERMILION, ms=size, mew=0, label="Truth")
         style.legend(ax, loc="lower right", bbox_to_anchor=(1, 1), markerscale=3.5 / size)
     scale.mark(ax.yaxis, dim=dim)

@@ -17,6 +17,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "MLE": {"marker": "D", "ms": 6, "mfc": "none", "color": ORANGE, "mew": 1},
     "Truth": {"marker": "x", "ms": 5, "color": VERMILION, "mew": 1.2},
 }
+OUTSIDE = "#80808038"
 HOLE = 0.45  # of the peak's height: on polar axes zero is a ring, so that low densities keep their shape
 
 
@@ -116,7 +117,8 @@ def _bars(ax: Axes, one: Posterior, prob: float, turn: float) -> float:
 
 def _map(ax: Axes, one: Posterior, prob: float, scale: Scale) -> None:
     space, mass = one.space, one.probability.values[0]
-    scale.map(ax, mass / space.cell.prod(), scale.per("Posterior density", "²"), vmin=0)
+    scale.map(ax, mass / mass.max(), "Posterior / its peak", vmin=0)
+    x, y = (np.r_[low, centres, high] for centres, (low, high) in zip(space.axes, space.bounds, strict=True))
     outlines = {
         f"Prior, {100 * prob:g}%": (one.prior.values[0], GREY, ":"),
         f"Likelihood, {100 * prob:g}%": (one.likelihood.values[0], ORANGE, "--"),
@@ -126,8 +128,15 @@ def _map(ax: Axes, one: Posterior, prob: float, scale: Scale) -> None:
         ordered = np.sort(values, axis=None)[::-1]
         last = min(int(np.searchsorted(np.cumsum(ordered), prob)), len(ordered) - 2)
         if (level := ordered[last : last + 2].mean()) > ordered[-1]:  # a flat prior has no outline
-            ax.contour(*space.axes, values.T, [level], colors=colour, linestyles=dashes, linewidths=0.8)
-            ax.plot([], [], color=colour, ls=dashes, lw=0.8, label=name)
+            padded = np.pad(values, 1, "edge").T
+            ax.contour(x, y, padded, [level], colors=colour, linestyles=dashes, linewidths=0.8)
+            if values is mass:  # an outline alone does not say which side is in
+                ax.contourf(x, y, padded, [-1, level], colors=OUTSIDE)
+                ax.fill_between(
+                    [], [], fc=OUTSIDE, ec=colour, lw=0.8, label=f"Outside the {100 * prob:g}% set"
+                )
+            else:
+                ax.plot([], [], color=colour, ls=dashes, lw=0.8, label=name)
 
 
 def _dial(ax: Any, scale: Scale, top: float) -> None:

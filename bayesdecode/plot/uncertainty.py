@@ -56,12 +56,13 @@ def width_error(result: Any, truth: Any = None, *, label: str | None = None, ax:
 
     ax, scale = style.axes(ax, SQUARE), Scale.of(space, label)
     alpha = np.clip(12 / np.sqrt(len(width)), 0.1, 0.6)
-    dots = ax.scatter(width, error, s=4, color=style.GREY, alpha=alpha, lw=0, rasterized=len(width) > 3000)
+    ax.scatter(width, error, s=4, color=style.GREY, alpha=alpha, lw=0, rasterized=len(width) > 3000)
     bars = ax.errorbar(expected, found, [found - low, high - found], fmt="o", color=BLUE, ms=4, lw=1)
     style.diagonal(ax)
     top = 1.25 * max(*np.quantile([width, error], 0.98, axis=1), found.max(), expected.max()) or 1
     ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top), box_aspect=1)
     ax.set(xlabel=scale.measured("Posterior width"), ylabel=scale.measured("Error of the posterior mean"))
+    dots = ax.scatter([], [], s=4, color=style.GREY, lw=0)
     style.legend(ax, [dots, bars], ["Trials", "RMS of similar trials"])
     return ax
 

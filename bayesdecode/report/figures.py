@@ -17,6 +17,7 @@ from bayesdecode import plot, theory
 from bayesdecode.decoder import Decoder
 from bayesdecode.plot import style
 from bayesdecode.plot.encoding import by_preference
+from bayesdecode.plot.series import MAX_SHOWN
 from bayesdecode.report.analysis import Analysis
 from bayesdecode.reports import is_correlated
 from bayesdecode.tuning import Tabulated
@@ -28,6 +29,7 @@ FONTS: dict[Any, Any] = {
 }
 HALF, FULL = (3.5, 3.0), style.WIDE
 DPI = 300
+BINS = 300  # of a time series shown
 TUNED, PAIRED = 6, 120  # units shown
 
 
@@ -110,12 +112,12 @@ def _decoding(analysis: Analysis) -> Iterator[Drawn]:
         "chance", "decoding", "Against chance", caption, [partial(plot.chance, analysis.chance, label=words)]
     )
     caption = "Each column is a held-out posterior, and the dot on it is the truth."
-    caption += " Only 600 are shown." * (len(result) > plot.series.MAX_SHOWN)
+    shown: dict[str, Any] = {"trials": slice(BINS)} if plan.is_series else {"sort": True}
+    if len(result) > (most := BINS if plan.is_series else MAX_SHOWN):
+        caption += f" These are {f'the first {most}' if plan.is_series else f'{most}, evenly spaced'}."
     title = "The posterior over time" if plan.is_series else "The posterior of each trial"
     for ending, axis in axes.items():
-        yield one(
-            f"over_trials{ending}", title, caption, plot.over_trials, FULL, axis=axis, sort=not plan.is_series
-        )
+        yield one(f"over_trials{ending}", title, caption, plot.over_trials, FULL, axis=axis, **shown)
 
 
 def _uncertainty(analysis: Analysis) -> Iterator[Drawn]:
@@ -129,7 +131,10 @@ def _uncertainty(analysis: Analysis) -> Iterator[Drawn]:
         style.title(ax, style.text(f"{words}: {plan.rows[:-1]} {result.scores.index[trial]}"))
 
     panels = [partial(example, *each) for each in ((0.1, "Sure"), (0.5, "Typical"), (1, "Least sure"))]
-    caption = "Chosen by posterior entropy, whatever their error: its 10th percentile, median and maximum."
+    caption = (
+        "Chosen by posterior entropy, whatever their error: its 10th percentile, median and maximum. The "
+        "likelihood is that of the responses alone, before calibration and any prior."
+    )
     yield Drawn("examples", "uncertainty", f"Three held-out {plan.rows}", caption, panels, (FULL[0], 2.4))
     caption = "If the posteriors are right, the curve follows the diagonal. The band is ± 2 standard errors."
     yield Drawn("coverage", "uncertainty", "Coverage", caption, [partial(plot.coverage, result)])
@@ -186,7 +191,7 @@ def _encoding(analysis: Analysis) -> Iterator[Drawn]:
         caption = (
             f"How finely one {plan.rows[:-1]}{window} resolves the stimulus"
             + ("" if flat else ", summed over both axes")
-            + ", if the model is right. It is not calibrated, and tends to be optimistic"
+            + ", if the model is right. It is not calibrated, and with few trials can be many times too high"
             + ("." if plan.main.classes.volume else "; slopes between the conditions are interpolated.")
         )
         panel = partial(plot.fisher_information, decoder, duration=seconds, label=plan.label)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayesdecode.plot.style import Scale
-from bayesdecode.report.analysis import CORRELATED, COUNTS, INDEPENDENT, Analysis
+from bayesdecode.report.analysis import CORRELATED, COUNTS, INDEPENDENT, Analysis, Plan
 from bayesdecode.scores import mean_and_se
 
 ALPHA = 0.05
@@ -29,6 +29,12 @@ def findings(analysis: Analysis) -> list[Finding]:
 def number(value: float) -> str:
     """Three significant digits, never with an exponent."""
     return np.format_float_positional(value, 3, fractional=False, trim="-").replace("-", "−")
+
+
+def subject(plan: Plan) -> str:
+    """The stimulus, to open a sentence."""
+    name = Scale.of(plan.space, plan.label).name
+    return "The stimulus" if name == "Stimulus" else name
 
 
 def decoding(analysis: Analysis) -> Finding:
@@ -56,10 +62,12 @@ def decoding(analysis: Analysis) -> Finding:
         )
     at_floor = test.p_value < 1.5 / (len(test.null) + 1)
     parts.append(f"A shuffle test gives p {'≤' if at_floor else '='} {test.p_value:.2g}.")
+    if plan.is_series and plan.automatic and plan.model.prior is None:
+        parts.append("Each bin was decoded alone; --walk would use its neighbours too.")
     how = "better than chance" if test.p_value < ALPHA else "no better than chance, as far as these data show"
     if test.p_value < ALPHA and test.observed < test.chance / 2:
         how = "far better than chance"
-    return Finding(f"{scale.name} is decoded {how}.", " ".join(parts))
+    return Finding(f"{subject(plan)} is decoded {how}.", " ".join(parts))
 
 
 def correlations(analysis: Analysis) -> Finding:
@@ -113,7 +121,9 @@ def widths(analysis: Analysis) -> Finding:
             )
     elif off.any():
         verdict = "The posteriors are too wide: they err on the side of caution."
-    elif error[-1] > TOLERATED[0.95] or found[-1] < 0.9:
+    elif found[-1] < 0.9:
+        verdict = "The posteriors may be too narrow, but these data are too few to be sure."
+    elif error[-1] > TOLERATED[0.95]:
         verdict = "The posterior widths show no clear fault, but these data are too few to be sure."
     else:
         verdict = "The posterior widths can be trusted."

@@ -6,8 +6,8 @@ import platform
 from importlib.metadata import version
 
 from bayesdecode.model import Model
-from bayesdecode.plot.style import Scale
 from bayesdecode.report.analysis import CORRELATED, COUNTS, Analysis, Plan
+from bayesdecode.report.findings import subject
 
 PACKAGES = ("bayesdecode", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "xarray", "matplotlib")
 
@@ -25,7 +25,7 @@ def _data(plan: Plan) -> str:
     space, missing, units = plan.space, int((~plan.main.known).sum()), plan.trials.n_units
     grid = f"on a grid of {' × '.join(map(str, space.shape))} cells, interpolated between them"
     return (
-        f"{Scale.of(space, plan.label).name} was decoded from the responses of {units:,} "
+        f"{subject(plan)} was decoded from the responses of {units:,} "
         f"unit{'s' * (units > 1)} on {len(plan.trials):,} {plan.rows} with bayesdecode "
         + version("bayesdecode")
         + (f"; {missing:,} more had no stimulus and were left out. " if missing else ". ")
@@ -96,7 +96,7 @@ def _saved(analysis: Analysis) -> str:
     if isinstance(plan.model, Model):
         checks = [member.diagnostics for member in analysis.decoder.members if member.diagnostics]
         sizes = analysis.decoder.trace["posterior"].sizes
-        how = " by variational inference"
+        how = " by variational inference, whose credible intervals can be too narrow"
         if checks:
             how = (
                 f" by the No-U-Turn Sampler ({sizes['chain']} chains of {sizes['draw']} draws; largest R-hat "

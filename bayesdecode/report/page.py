@@ -13,7 +13,7 @@ from bayesdecode.plot.style import Scale
 from bayesdecode.report import methods
 from bayesdecode.report.analysis import Analysis
 from bayesdecode.report.figures import Drawn
-from bayesdecode.report.findings import findings, number
+from bayesdecode.report.findings import findings, number, subject
 
 
 def write_page(analysis: Analysis, figures: Sequence[Drawn], source: str, command: str, path: Path) -> None:
@@ -27,7 +27,7 @@ def write_page(analysis: Analysis, figures: Sequence[Drawn], source: str, comman
     plan = analysis.plan
     page = environment.get_template("report.html.jinja").render(
         plan=plan,
-        name=Scale.of(plan.space, plan.label).name,
+        name=subject(plan),
         source=source,
         command=command,
         findings=findings(analysis),
