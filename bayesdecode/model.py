@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesdecode import known
+from bayesdecode import generative, known
 from bayesdecode.decoder import Decoder
 from bayesdecode.fitting import candidates
 from bayesdecode.noise import Noise, Poisson
@@ -71,7 +71,7 @@ class Model:
         draws: int = 500,
         chains: int = 2,
         tune: int = 200,
-        target_accept: float = 0.8,
+        target_accept: float | None = None,
         method: str = "nuts",
         seed: int | None = None,
         progressbar: bool = True,
@@ -134,7 +134,7 @@ class Model:
 
         trials = self._checked(as_trials(responses, stimulus, self.space, duration=duration))
         parts = candidates.tunings(self.space, self.tuning)[0], candidates.noises(trials, self.noise)[0]
-        return declare(self.space, *parts, trials, plain=True).model
+        return generative.with_constants(declare(self.space, *parts, trials, plain=True).model)
 
     def __repr__(self) -> str:
         parts = [

@@ -21,7 +21,7 @@ class Sampling:
     draws: int = 500
     chains: int = 2
     tune: int = 200
-    target_accept: float = 0.8
+    target_accept: float | None = None
     min_depth: int = 0
     max_depth: int = 7
     progressbar: bool = True
@@ -30,7 +30,7 @@ class Sampling:
         for name, least in (("draws", 4), ("chains", 1), ("tune", 10)):
             if not isinstance(value := getattr(self, name), int | np.integer) or value < least:
                 raise ValueError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
-        if not 0 < self.target_accept < 1:
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, but is {self.target_accept!r}.")
 
 

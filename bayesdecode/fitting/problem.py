@@ -74,7 +74,8 @@ class Problem:
 
     def sample(self, start: Approximation, settings: nuts.Sampling, seed: np.random.SeedSequence) -> Member:
         """Run NUTS and check it. A failed run is repeated once, more carefully, from its best chain."""
-        rng = np.random.default_rng(seed)
+        rng, accept = np.random.default_rng(seed), settings.target_accept or self.tuning.target_accept
+        settings = replace(settings, target_accept=accept)
         for last in (False, True):
             positions, stats = nuts.sample(self._density, start, settings, rng)
             best = positions[int(stats["logp"].mean("draw").argmax("chain"))]
@@ -90,7 +91,7 @@ class Problem:
             depth = int(stats["depth"].median()) + 1
             settings = replace(settings, min_depth=depth, max_depth=depth + 2)
             if member.diagnostics.divergences:
-                settings = replace(settings, target_accept=max(settings.target_accept, 0.97))
+                settings = replace(settings, target_accept=max(accept, 0.98))
             del member
         if not member.diagnostics.passed:
             warnings.warn(f"{member.name}: {member.diagnostics.advice()}", ConvergenceWarning, stacklevel=5)

@@ -33,7 +33,7 @@ Parts = tuple[Tuning, Noise]
 INNER_FOLDS = 5
 INNER_DRAWS = 60
 MIN_TRIALS = 10  # below this, nothing can be learned from held-out trials
-MAX_MEMBERS = 3
+MAX_MEMBERS = 4
 MIN_WEIGHT = 0.12
 
 

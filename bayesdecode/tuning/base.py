@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class Tuning(Part):
     """A formula in PyTensor, and the priors of its parameters."""
 
+    target_accept = 0.9  # for NUTS; the posterior of an untuned unit's shape is a funnel
+
     def lattice(self, space: Space) -> int | None:
         """Cells per axis within which training stimuli are pooled, if they never repeat; None for no pooling."""
         return 512 if space.ndim == 1 else 48

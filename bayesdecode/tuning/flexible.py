@@ -32,6 +32,8 @@ class Smooth(Tuning):
     and pooled, and `emphasis` is shared, so each unit learns its own depth and smoothness.
     """
 
+    target_accept = 0.8
+
     def slots(self, space: Space) -> dict[str, Slot]:
         return {"offset": Slot(), "strength": Slot(), "roughness": Slot()}
 
@@ -84,6 +86,8 @@ class PerCondition(Tabulated):
     The means of a unit are drawn around its overall level, with a `strength` that is pooled across units,
     so that a few trials, or none with a spike, do not give an extreme rate.
     """
+
+    target_accept = 0.8
 
     def check(self, space: Space) -> None:
         if space.continuous:

@@ -48,7 +48,7 @@ class _Scaled(Tuning):
         else:
             wide = 3 * design.spread
             p.normal("baseline", design.level, wide, UNIT, guess=guess["baseline"], information=precision)
-        p.pooled("amplitude", design.level if design.positive else design.spread, guess["amplitude"], signal)
+        _declare_amplitude(p, design, guess["amplitude"], signal)
 
     def _best_template(self, design: Design) -> tuple[Guess, np.ndarray]:
         """Each unit's least-squares template, and the squared signal-to-noise ratio that it explains."""
@@ -101,10 +101,8 @@ class Gaussian(_Scaled):
                 "preferred", space.period, guess["preferred"], information * (space.period / 2 / np.pi) ** 2
             )
             return
-        middle, reach = space.to_stimulus(space.bounds.mean(1)), space.to_stimulus(0.4 * space.extent)
-        dims = self.slots(space)["preferred"].dims
         information = information if space.ndim == 1 else information[:, None]
-        p.normal("preferred", middle, reach, dims, guess=guess["preferred"], information=information)
+        _declare_position(p, "preferred", space, 0.15, guess["preferred"], information)
 
 
 class _Circular(_Scaled):
@@ -173,7 +171,7 @@ class Cosine(_Circular):
     def _declare_height(self, p: Parameters, design: Design, guess: Guess, signal: np.ndarray) -> None:
         scale = design.level if design.positive else design.spread
         precision = design.exposure.sum(0) / design.noise
-        amplitude = p.pooled("amplitude", scale, guess["amplitude"], signal)
+        amplitude = _declare_amplitude(p, design, guess["amplitude"], signal)
         if design.positive and not self.rectified and "baseline" not in self.priors:
             trough = (guess["baseline"] - guess["amplitude"]).clip(0.1 * scale)
             p.derived(
@@ -208,16 +206,41 @@ class Sigmoid(_Scaled):
     def _declare_shape(self, p: Parameters, space: Space, guess: Guess, signal: np.ndarray) -> None:
         extent, slope = space.extent[0], guess["slope"]
         sharpness = 0.03 * signal * slope**2
-        p.normal(
-            "midpoint",
-            space.bounds.mean(),
-            0.3 * extent,
-            UNIT,
-            guess=guess["midpoint"],
-            information=sharpness,
-        )
+        _declare_position(p, "midpoint", space, 0.0, guess["midpoint"], sharpness)
         steepness = p.normal("slope_spread", np.log(15 / extent), 0.7, log=True)
         p.normal("slope", 0.0, steepness, UNIT, guess=slope, information=0.1 * signal / slope**2)
+
+
+def _declare_amplitude(p: Parameters, design: Design, guess: np.ndarray, signal: np.ndarray) -> Any:
+    """amplitude = scale · rectify(x)², with x normal across units, so that an untuned unit can reach zero."""
+    if "amplitude" in p.overrides:
+        return p.supplied("amplitude", UNIT, guess)
+    scale = design.level if design.positive else design.spread
+    root, n = np.sqrt(guess / scale), len(guess)
+    centre = p.normal("amplitude_centre", 1.0, 1.0, guess=root.mean(), information=n)
+    spread = 0.2 + p.normal("amplitude_spread", -1.0, 1.0, guess=-1.0, information=n / 2, log=True)
+    root = p.normal("amplitude_root", centre, spread, UNIT, guess=root, information=4 * signal / root**2)
+    return p.derived("amplitude", graphs.data(scale) * rectify(root, 0.2) ** 2, UNIT)
+
+
+def _declare_position(
+    p: Parameters, name: str, space: Space, margin: float, guess: np.ndarray, information: np.ndarray
+) -> None:
+    """Nearly uniform over the space and a margin. Further out, an untuned unit could hide on either side."""
+    dims = ("unit", "axis")[: space.ndim]
+    if name in p.overrides:
+        p.supplied(name, dims, guess)
+        return
+    low, span = (
+        space.to_stimulus(x)
+        for x in (space.bounds[:, 0] - margin * space.extent, (1 + 2 * margin) * space.extent)
+    )
+    share = (guess - low) / span
+    information = information * (span * share * (1 - share)) ** 2
+    logit = p.normal(
+        f"{name}_logit", 0.0, 1.5, dims, guess=np.log(share / (1 - share)), information=information
+    )
+    p.derived(name, graphs.data(low) + graphs.data(span) * pt.sigmoid(logit), dims)
 
 
 def _require(tuning: Tuning, suits: bool, space: Space, others: str) -> None:
