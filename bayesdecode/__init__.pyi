@@ -24,3 +24,4 @@ from .decoder import Decoder as Decoder
 from .fitting.diagnostics import ConvergenceWarning as ConvergenceWarning
 from .model import Model as Model
 from .model import fit as fit
+from .written.decoder import from_pymc as from_pymc

@@ -26,6 +26,7 @@ from bayesdecode.trials import Trials, as_trials
 if TYPE_CHECKING:
     import pymc as pm
 
+    from bayesdecode.checks import Checks
     from bayesdecode.model import Model
     from bayesdecode.walk.online import Filter
 
@@ -123,6 +124,8 @@ class Decoder:
         segments: ArrayLike | None = None,
         calibrate: bool = True,
         method: str = "grid",
+        draws: int = 500,
+        seed: int | None = 0,
     ) -> Posterior:
         """P(stimulus | responses) for each row of a (trial, unit) table.
 
@@ -131,12 +134,20 @@ class Decoder:
             prior: Replaces the decoder's own; "flat" for none.
             segments: Equal on consecutive time bins, for a random walk.
             calibrate: False gives the model's exact posterior.
+            method: "grid", or "nuts" to sample the same posterior with PyMC, in four chains of `draws`.
         """
-        if method != "grid":
-            raise ValueError(f"method must be 'grid', but is {method!r}.")
+        if method not in ("grid", "nuts"):
+            raise ValueError(f"method must be 'grid' or 'nuts', but is {method!r}.")
         trials, prior = self.prepare(responses, duration, segments), self.resolve_prior(prior)
         # A posterior is computed later, and must not change with the user's array.
         trials = replace(trials, values=trials.values.copy())
+        if method == "nuts":
+            from bayesdecode.sampling.pooled import sample
+
+            return sample(self, trials, prior, calibrate, draws, seed)
+        return self._on_grid(trials, prior, calibrate)
+
+    def _on_grid(self, trials: Trials, prior: Prior, calibrate: bool) -> Posterior:
         windows = self.corrector.windows(trials.exposure)
         if not np.ptp(windows):
             return self._posterior(trials, prior, windows[0], calibrate)
@@ -219,6 +230,24 @@ class Decoder:
         from bayesdecode.theory.fisher import fisher_information
 
         return fisher_information(self, stimulus, **options)
+
+    def check(
+        self,
+        responses: Any = None,
+        stimulus: Any = None,
+        *,
+        duration: ArrayLike | None = None,
+        member: int | None = None,
+        seed: int | None = 0,
+    ) -> Checks:
+        """Posterior predictive checks of tuning, variance and correlation; by default of training trials."""
+        from bayesdecode.checks import check
+
+        return check(self, generative.observed(self, responses, stimulus, duration), member, seed)
+
+    def to_arviz(self, *, draws: int | None = None, member: int | None = None) -> xr.DataTree:
+        """`trace`, with the training trials and the log-likelihood of each, for `az.loo`."""
+        return reports.to_arviz(self, draws, member)
 
     def to_pymc(self, responses: Any, *, duration: ArrayLike | None = None, prior: Any = None) -> pm.Model:
         """The plain PyMC model of each trial's `stimulus`, with `response` observed. It is not calibrated."""

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdecode.deferred import graphs, pm, pt
-from bayesdecode.interpolation import interpolate
+from bayesdecode.noise.base import Moments, Noise
 from bayesdecode.priors import Prior
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials, as_duration, as_trials
@@ -25,22 +25,54 @@ BLOCK = 200_000  # trials × units evaluated at once
 
 
 def simulate(decoder: Decoder, stimulus: ArrayLike, duration: ArrayLike | None, seed: Any) -> xr.DataArray:
-    space, member, rng = decoder.space, decoder.members[0], np.random.default_rng(seed)
-    points = space.to_points(stimulus)
-    if np.isnan(points).any():
-        raise ValueError("Cannot simulate a response to a missing stimulus. Leave those trials out.")
+    points, member, rng = shown(decoder.space, stimulus), decoder.members[0], np.random.default_rng(seed)
     trials = timed(decoder, len(points), duration)
     values = np.concatenate(
         [
-            graphs.random_draw(member.noise.distribution(moments, trials.exposure[rows]), rng)
+            replicates(decoder, member.noise, moments, trials.exposure[rows], 1, rng)[0]
             for rows, moments in _by_block(decoder, points)
         ]
     )
+    return labelled(decoder, values, points, trials)
+
+
+def replicates(
+    decoder: Decoder, noise: Noise, moments: Moments, exposure: np.ndarray, n: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(n, trial, unit) random responses, as whole numbers if the decoder was fitted to counts."""
+    variable = noise.distribution({name: pt.as_tensor(x) for name, x in moments.items()}, exposure)
+    values = np.stack([graphs.random_draw(variable, rng) for _ in range(n)])
     if values.dtype.kind == "f" and decoder.training is not None and decoder.training.are_counts():
-        values = values.round().clip(0).astype(int)
+        return values.round().clip(0).astype(int)
+    return values
+
+
+def observed(decoder: Decoder, responses: Any, stimulus: Any, duration: ArrayLike | None) -> Trials:
+    """The given trials whose stimulus is known, or by default those of training."""
+    if responses is not None:
+        return decoder.prepare(
+            as_trials(responses, stimulus, decoder.space, duration=duration)
+        ).with_stimulus()
+    if decoder.training is None:
+        raise ValueError(
+            "This decoder has known parameters and no training trials. Give responses and stimuli."
+        )
+    return decoder.training
+
+
+def shown(space: Space, stimulus: ArrayLike) -> np.ndarray:
+    points = space.to_points(stimulus)
+    if np.isnan(points).any():
+        raise ValueError("Cannot simulate a response to a missing stimulus. Leave those trials out.")
+    return points
+
+
+def labelled(decoder: Decoder, values: np.ndarray, points: np.ndarray, trials: Trials) -> xr.DataArray:
+    """Simulated responses, with their stimuli and durations as coordinates."""
+    space = decoder.space
     coords = {"unit": decoder.units} if decoder.labelled else {}
-    shown = space.to_stimulus(points).reshape(len(points), -1).T
-    coords |= {dim: ("trial", column) for dim, column in zip(space.dims, shown, strict=True)}
+    columns = space.to_stimulus(points).reshape(len(points), -1).T
+    coords |= {dim: ("trial", column) for dim, column in zip(space.dims, columns, strict=True)}
     if trials.duration is not None:
         coords["duration"] = ("trial", np.array(trials.duration))
     return xr.DataArray(values, coords, ("trial", "unit"), "response")
@@ -50,7 +82,7 @@ def log_likelihood(
     decoder: Decoder, responses: Any, stimulus: Any, duration: ArrayLike | None
 ) -> xr.DataArray:
     trials = decoder.prepare(as_trials(responses, stimulus, decoder.space, duration=duration))
-    _check_windows(decoder, trials)
+    check_windows(decoder, trials)
     noise, known = decoder.members[0].noise, ~np.isnan(trials.points).any(1)
     values, exposure = trials.values[known], trials.exposure[known]
     result = np.full(len(trials), np.nan)
@@ -62,52 +94,57 @@ def log_likelihood(
             for rows, moments in _by_block(decoder, trials.points[known])
         ]
     )
+    return scores(decoder, result, trials)
+
+
+def scores(decoder: Decoder, values: np.ndarray, trials: Trials) -> xr.DataArray:
     return xr.DataArray(
-        result, {"trial": trials.index}, "trial", "log_likelihood", {"measure": decoder.measure}
+        values, {"trial": trials.index}, "trial", "log_likelihood", {"measure": decoder.measure}
     )
 
 
 def stimulus_model(decoder: Decoder, trials: Trials, prior: Prior) -> Model:
-    if hasattr(prior, "log_marginals"):
-        raise ValueError(
-            "A random walk is solved exactly on the grid, and has no PyMC form. Pass prior='flat'."
-        )
-    _check_windows(decoder, trials)
-    space = decoder.space
+    from bayesdecode.stimulus_prior import StimulusPrior
+
+    stimulus = StimulusPrior.of(prior, len(trials), decoder.excluded)
+    powers = weights(decoder, trials, prior, calibrate=False)
+    first = int(powers.min(0).argmax())
     with pm.Model(coords={"trial": trials.index, "unit": decoder.units}, model=None) as model:
-        points = _stimulus(space, len(trials), prior, decoder.excluded)
-        for number, (member, weight) in enumerate(zip(decoder.members, decoder.weights, strict=True)):
-            moments = member.predictive_graph(points)
-            if number == 0:
-                member.noise.observe("response", moments, trials)
-            if power := weight - (number == 0):
-                each = member.noise.log_likelihood(
-                    moments, pt.as_tensor(trials.values.astype(float)), trials.exposure
-                )
-                pm.Potential(f"member_{number}", power * each.sum())
+        points, member = stimulus.declare(len(trials)), decoder.members[first]
+        member.noise.observe("response", member.predictive_graph(points), trials)
+        powers[:, first] -= 1
+        if powers.any():
+            pm.Potential("pooling", pooled_log_likelihood(decoder, trials, powers, points), dims="trial")
     return model
 
 
-def _stimulus(space: Space, n: int, prior: Prior, excluded: np.ndarray | None) -> Any:
-    """Declare `stimulus` in the user's units (its position on a discrete space), and return it as points."""
-    log_prior = prior.values
-    if excluded is not None:
-        log_prior = np.where(excluded, -np.inf, 0 if log_prior is None else log_prior)[None].reshape(
-            -1, space.size
-        )
-    if not space.continuous:
-        weights = np.exp(np.zeros(space.size) if log_prior is None else log_prior.squeeze())
-        position = pm.Categorical("stimulus", weights / weights.sum(-1, keepdims=True), dims="trial")
-        return pt.as_tensor(space.points)[position]
-    if space.ndim > 1:
-        pm.modelcontext(None).add_coord("axis", space.dims)
-    low, high = space.to_stimulus(space.bounds.T).reshape(2, -1).squeeze()
-    stimulus = pm.Uniform("stimulus", low, high, dims=("trial", "axis")[: space.ndim])
-    points = stimulus[:, None] if space.ndim == 1 else stimulus
-    if log_prior is not None:
-        rows = interpolate(space, pt.as_tensor(log_prior.clip(-1e3).T), points, pt)
-        pm.Potential("prior", (rows if len(log_prior) == 1 else pt.diagonal(rows)).sum())
-    return points
+def with_constants(model: Model) -> Model:
+    """The model with its unnamed data as constants, which PyMC would otherwise suspect of having changed."""
+    from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
+    from pytensor.tensor.sharedvar import TensorSharedVariable
+
+    graph, _ = fgraph_from_model(model)
+    unnamed = [x for x in graph.variables if isinstance(x, TensorSharedVariable) and x.name is None]
+    graph.replace_all([(x, x.type.make_constant(x.get_value())) for x in unnamed])
+    return model_from_fgraph(graph, mutate_fgraph=True)
+
+
+def weights(decoder: Decoder, trials: Trials, prior: Prior, calibrate: bool) -> np.ndarray:
+    """(trial, member) the weight of each member's log-likelihood, which depends on the trial's window."""
+    windows, which = np.unique(decoder.corrector.windows(trials.exposure), return_inverse=True)
+    return np.array([decoder.corrector.correction(w, prior, calibrate).weights for w in windows], float)[
+        which
+    ]
+
+
+def pooled_log_likelihood(decoder: Decoder, trials: Trials, weights: np.ndarray, points: Any) -> Any:
+    """(trial,) Σ weight · log p(responses | points) over the members, in PyTensor."""
+    values = pt.as_tensor(trials.values.astype(float))
+    return sum(
+        member.noise.log_likelihood(member.predictive_graph(points), values, trials.exposure) * weight
+        for member, weight in zip(decoder.members, weights.T, strict=True)
+        if weight.any()
+    )
 
 
 def timed(decoder: Decoder, n: int, duration: ArrayLike | None, member: int = 0) -> Trials:
@@ -116,17 +153,17 @@ def timed(decoder: Decoder, n: int, duration: ArrayLike | None, member: int = 0)
     trials = decoder.with_duration(
         trials if duration is None else replace(trials, duration=as_duration(duration, n))
     )
-    _check_windows(decoder, trials, member)
+    check_windows(decoder, trials, member)
     return trials
 
 
-def _check_windows(decoder: Decoder, trials: Trials, member: int = 0) -> None:
+def check_windows(decoder: Decoder, trials: Trials, member: int = 0) -> None:
     if (window := decoder.corrector.windows(trials.exposure).max()) and not decoder.corrector.scaling()[
         member
     ]:
         raise ValueError(
-            f"{decoder.members[member].name} was fitted on windows of {decoder.corrector.trained_windows()}, and "
-            f"cannot scale to {window:.4g} s. Use the trained duration, or fit at this one."
+            f"{decoder.members[member].name} was fitted on windows of {decoder.corrector.trained_windows()}, "
+            f"and cannot scale to {window:.4g} s. Use the trained duration, or fit at this one."
         )
 
 

@@ -60,12 +60,15 @@ class Prior:
         """The calibrated likelihood times this prior. `path_calibration` is for priors over paths."""
         from bayesdecode.posterior import Posterior
 
-        if self.values is not None and len(self.values) not in (1, len(trials)):
+        self.check_rows(len(trials))
+        return Posterior(self.space, table, trials, self, calibration)
+
+    def check_rows(self, n: int) -> None:
+        if self.values is not None and len(self.values) not in (1, n):
             raise ValueError(
-                f"The prior has {len(self.values)} rows, but there are {len(trials)} trials. Give one row "
+                f"The prior has {len(self.values)} rows, but there are {n} trials. Give one row "
                 "per trial, or a single row for all."
             )
-        return Posterior(self.space, table, trials, self, calibration)
 
     def to_dataset(self) -> xr.Dataset:
         arrays = {} if self.values is None else {"log_density": (("prior_row", "cell"), self.values)}

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdecode.generative import timed
+from bayesdecode.deferred import graphs
+from bayesdecode.generative import BLOCK, labelled, timed
 from bayesdecode.member import Member
+from bayesdecode.trials import Trials
 
 if TYPE_CHECKING:
     from bayesdecode.decoder import Decoder
@@ -26,7 +27,7 @@ class Report:
     """One member, some stimuli and some units, and the labels of a result over them."""
 
     def __init__(self, decoder: Decoder, stimulus: Any, units: Any, member: int) -> None:
-        if not isinstance(member, Integral) or not 0 <= member < len(decoder.members):
+        if not isinstance(member, int | np.integer) or not 0 <= member < len(decoder.members):
             listed = "; ".join(f"{number}: {each.name}" for number, each in enumerate(decoder.members))
             raise ValueError(f"member must be a position in decoder.members ({listed}), but is {member!r}.")
         self.decoder, self.stimulus, self.number = decoder, stimulus, member
@@ -39,7 +40,7 @@ class Report:
         self.units = np.arange(len(decoder.units)) if units is None else _positions(decoder.units, units)
 
     def exposure(self, duration: float | None) -> float:
-        if np.size(duration) != 1:
+        if np.asarray(duration).size != 1:
             raise ValueError("duration must be one number of seconds.")
         return float(timed(self.decoder, 1, duration, self.number).exposure[0])
 
@@ -60,7 +61,7 @@ class Report:
             values, sample = sum(compute(member), np.zeros(shape)) / member.n_draws, {}
         else:
             values = np.fromiter(compute(member), np.dtype((float, shape)), member.n_draws)
-            sample = {dim: member.trace["posterior"][dim].values for dim in ("chain", "draw")}
+            sample = _sample(member)
         if self.stimulus is None:
             over, where = dict(zip(space.dims, space.shape, strict=True)), dict[str, Any](space.coords)
         else:
@@ -123,6 +124,35 @@ def noise_correlation(decoder: Decoder, stimulus: Any, **options: Any) -> xr.Dat
     return result
 
 
+def to_arviz(decoder: Decoder, draws: int | None, member: int | None) -> xr.DataTree:
+    report, trials = Report(decoder, None, None, member or 0), decoder.training
+    if trials is None or not report.member.has_formula:
+        raise ValueError(
+            "The pointwise log-likelihood needs a fitted decoder, and one with your own tuning or covariance "
+            "must not have been loaded from a file. For any trials' score, use decoder.log_likelihood."
+        )
+    own, step = thinned(report.member, draws, len(trials)), max(BLOCK // trials.n_units, 1)
+    each = np.empty((own.n_draws, len(trials)))
+    for start in range(0, len(trials), step):
+        part = trials.take(slice(start, start + step))
+
+        def build(p: Any, part: Trials = part) -> dict[str, Any]:
+            moments, values = own.graph(p, graphs.data(part.points)), graphs.data(part.values.astype(float))
+            return {"each": own.noise.log_likelihood(moments, values, part.exposure)}
+
+        each[:, start : start + step] = [values["each"] for values in own.over_draws(build, None)]
+    sample = _sample(own)
+    data = labelled(decoder, trials.values.copy(), trials.points, trials)
+    pointwise = xr.DataArray(
+        each.reshape(*map(len, sample.values()), -1), sample | {"trial": trials.index}, (*sample, "trial")
+    )
+    groups = {name: node.to_dataset() for name, node in report.member.trace.children.items()}
+    groups = {name: x.sel(draw=sample["draw"]) if "draw" in x.dims else x for name, x in groups.items()}
+    groups["log_likelihood"] = xr.Dataset({"response": pointwise}, attrs={"measure": own.noise.measure()})
+    groups["observed_data"] = data.assign_coords(trial=trials.index, unit=decoder.units).to_dataset()
+    return xr.DataTree.from_dict(groups)
+
+
 def is_correlated(member: Member) -> bool:
     return "loadings" in member.predictive
 
@@ -138,7 +168,7 @@ def richest(decoder: Decoder) -> int:
 
 def thinned(member: Member, draws: int | None, size: int) -> Member:
     """The member with at most `draws` per chain, evenly spaced, for a result of `size` values per draw."""
-    if draws is not None and not (isinstance(draws, Integral) and draws >= 1):
+    if draws is not None and not (isinstance(draws, int | np.integer) and draws >= 1):
         raise ValueError(f"draws must be a whole number, 1 or more, but is {draws!r}.")
     groups = member.trace.to_dict()
     posterior = groups["/posterior"] if member.has_formula else groups["/posterior"].isel(chain=[0], draw=[0])
@@ -157,6 +187,10 @@ def thinned(member: Member, draws: int | None, size: int) -> Member:
     if not member.has_formula:
         result.predictive = member.predictive
     return result
+
+
+def _sample(member: Member) -> dict[str, np.ndarray]:
+    return {dim: np.asarray(member.trace["posterior"][dim]) for dim in ("chain", "draw")}
 
 
 def _positions(known: pd.Index, units: Any) -> np.ndarray:

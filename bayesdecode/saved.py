@@ -23,7 +23,11 @@ from bayesdecode.subgrid.block import Block
 from bayesdecode.trials import Trials
 
 # A file names a key, never the function itself.
-FORMS = {"tables": "bayesdecode.saved:Saved", "walk": "bayesdecode.walk.posterior:from_tree"}
+FORMS = {
+    "tables": "bayesdecode.saved:Saved",
+    "walk": "bayesdecode.walk.posterior:from_tree",
+    "sampled": "bayesdecode.sampling.posterior:from_tree",
+}
 
 
 class Saved(Posterior):

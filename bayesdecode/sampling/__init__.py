@@ -1,0 +1,1 @@
+"""Posteriors over the stimulus by sampling, in place of the grid."""

@@ -1,0 +1,1 @@
+"""Decoders from models that users write in PyMC."""
