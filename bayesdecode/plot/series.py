@@ -56,7 +56,7 @@ def over_trials(
     sides = np.maximum.accumulate(np.column_stack([x - half, x + half]).ravel())
     image = ax.pcolormesh(sides, scale.edges(dim), shades.T, cmap=style.SHADES, vmin=0, vmax=1)
     image.set_rasterized(True)
-    style.colour_bar(ax, image, "Posterior, relative to its peak" if space.continuous else "Posterior")
+    style.colour_bar(ax, image, "Posterior / its peak" if space.continuous else "Posterior")
     if true is not None:
         size = np.clip(35 / np.sqrt(len(x)), 1.6, 4)
         ax.plot(x, true[rows], "o", color=style.VERMILION, ms=size, mew=0, label="Truth")

@@ -32,7 +32,7 @@ def coverage(result: Any, truth: Any = None, *, ax: Axes | None = None) -> Axes:
     _unit_square(ax, "Credible level", "Sets that hold the truth")
     if len(lines) > 1:
         style.legend(ax, lines, [style.text(name) for name in named], columns=2)
-    for x, y, words, side in ((0.03, 0.97, "Too cautious", "left"), (0.97, 0.03, "Overconfident", "right")):
+    for x, y, words, side in ((0.03, 0.95, "Too cautious", "left"), (0.97, 0.05, "Overconfident", "right")):
         ax.text(x, y, words, ha=side, va="center", color="#666666", size=style.type_size(ax) - 1)
     return ax
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -45,9 +44,7 @@ class Plan:
         self.name = "Automatic" if self.automatic else "Specified"
 
         def validation(each: Any) -> Validation:
-            if isinstance(each, Model):
-                each = SimpleNamespace(space=each.space, fit=partial(each.fit, method="vi"))
-            options = {"progressbar": False}
+            options = {"progressbar": False} | ({"method": "vi"} if isinstance(each, Model) else {})
             shared: dict[str, Any] = {"folds": folds, "leave_conditions_out": False}
             return Validation.of(each, data, None, seed=seeds(seed, 1)[0], fit_options=options, **shared)
 
