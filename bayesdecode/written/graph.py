@@ -10,12 +10,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.shape_utils import change_dist_size
+from pymc.logprob.abstract import _logprob
 from pymc.logprob.transforms import CircularTransform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import compile as compile_random
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import Mode
-from pytensor.graph import Apply, FunctionGraph, clone_replace, graph_replace, vectorize_graph
+from pytensor.graph import FunctionGraph, clone_replace, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 
 from bayesdecode import graphs
@@ -67,10 +68,10 @@ class TrialGraph:
             each = pm.logp(self._conditional(response, response, known), value.astype(response.dtype))
             if roles.n_trials and shape_of(each)[:1] != (1,):
                 raise ValueError("its density keeps the model's number of trials")
-        except ValueError as error:
+        except (ValueError, NotImplementedError) as error:
             raise ValueError(
                 f"{response.name!r} cannot be cut down to one trial ({error}). Does it use an array with a "
-                "value for each training trial? Make it pm.Data, so that new trials can have their own."
+                "value for each training trial? Make it pm.Data, or write the model for one trial."
             ) from error
         self.by_unit = each.ndim == response.ndim
         rest = (pt.where(present > 0, each, 0) if self.by_unit else each).sum()
@@ -131,11 +132,11 @@ class TrialGraph:
         if dist is variable and not self.roles.per_trial(variable):
             return _replaced(dist, known)
         node, size = dist.owner, shape[: len(shape) - dist.owner.op.ndim_supp]
-        if isinstance(node.op, CustomSymbolicDistRV):
-            # Its inner graph holds the old shapes. Resizing runs the user's function again on the new inputs.
-            inputs = [_replaced(x, known) if isinstance(x, pt.TensorVariable) else x for x in node.inputs]
-            copy = Apply(node.op, inputs, [x.type() for x in node.outputs])
-            return change_dist_size(copy.outputs[dist.index], size)
+        if isinstance(node.op, CustomSymbolicDistRV) and type(node.op) not in _logprob.registry:
+            # PyMC cannot give such a node inputs of a new shape, so its inner graph takes its place.
+            inputs = [pt.as_tensor(size, dtype="int64"), *(_replaced(x, known) for x in node.inputs[1:])]
+            inner = node.op.fgraph.unfreeze()
+            return _replaced(inner.outputs[dist.index], dict(zip(inner.inputs, inputs, strict=True)))
         return _replaced(change_dist_size(dist, size), known)
 
 
