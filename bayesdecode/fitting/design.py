@@ -17,8 +17,8 @@ class Design:
         condition: (trial,) each trial's condition.
         points: (condition, axis) the mean stimulus of each.
         exposure: (condition, unit) seconds, or trials, in which the unit was observed.
-        rate: (condition, unit) mean response per exposure.
-        level: (unit,) overall mean response per exposure; above zero if `positive`.
+        rate: (condition, unit) rough mean response per exposure.
+        level: (unit,) rough overall mean response per exposure; above zero if `positive`.
         noise: (unit,) variance of the response at one stimulus, per exposure.
         spread: (unit,) a scale for differences in rate.
     """
@@ -31,17 +31,26 @@ class Design:
         time = self.present * trials.exposure[:, None]
         self.exposure = sum_by(self.condition, time)
         total = time.sum(0).clip(trials.exposure.min())
-        self.level = self.values.sum(0) / total
+        tame = self.tamed(self.values)
+        self.level = tame.sum(0) / total
         if positive:
             least = 0.5 / total if trials.are_counts() else 1e-3 * _typical(self.level)
             self.level = np.maximum(self.level, least)
-        self.rate = np.where(self.exposure > 0, mean_by(self.condition, self.values, time), self.level)
-        self.noise = self.variance(self.values / trials.exposure[:, None], trials.exposure)
+        self.rate = np.where(self.exposure > 0, mean_by(self.condition, tame, time), self.level)
+        self.noise = self.variance(tame / trials.exposure[:, None], trials.exposure)
         if positive and trials.are_counts():
             self.noise = np.maximum(self.noise, 0.5 * self.level)
         self.noise = fill_zeros(self.noise)
         between = (self.exposure * (self.rate - self.level) ** 2).sum(0) / total
         self.spread = np.sqrt(between + self.noise / trials.exposure.mean())
+
+    def tamed(self, values: np.ndarray) -> np.ndarray:
+        """(trial, unit) values with the wildest pulled in, so that one bad trial does not set any scale."""
+        ordered, seen = np.sort(np.where(self.present, values, np.nan), axis=0), self.present.sum(0)
+        skip = np.where(seen > 10, 1 + seen // 200, 0)
+        low, high = np.take_along_axis(ordered, np.stack([skip, seen - 1 - skip]), axis=0)
+        reach = np.where(high > low, high - low, np.inf)
+        return np.where(self.present, np.fmin(np.fmax(values, low - reach), high + reach), 0)
 
     def residuals(self, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """(trial, unit) values less their mean at nearby stimuli, scaled to the variance at weight 1."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdecode.deferred import graphs, pm, pt
+from bayesdecode.fitting.design import Design, sum_by
 from bayesdecode.noise.base import Curve, Moments, Noise, Rows
 from bayesdecode.noise.count_tables import NegativeBinomialTable, PoissonTable
 from bayesdecode.parts import POSITIVE, Slot
@@ -15,7 +16,6 @@ from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
 
 if TYPE_CHECKING:
-    from bayesdecode.fitting.design import Design
     from bayesdecode.fitting.parameters import Parameters
 
 LEAST_RATE = 1e-12
@@ -70,7 +70,7 @@ class Poisson(Noise):
     def training_density(self, p: Parameters, design: Design, curve: Curve) -> Any:
         rate = curve(graphs.data(design.points)) + LEAST_RATE
         exposure = graphs.data(design.exposure)
-        return (graphs.data(design.rate * design.exposure) * pt.log(rate) - exposure * rate).sum()
+        return (graphs.data(sum_by(design.condition, design.values)) * pt.log(rate) - exposure * rate).sum()
 
     def merge(self, draws: Callable[[np.ndarray], Iterator[Moments]], space: Space) -> Moments:
         """An uncertain rate is one more source of overdispersion: 1 + φ = E[f² (1 + φ)] / E[f]²."""
@@ -117,8 +117,6 @@ class NegativeBinomial(Poisson):
         }
 
     def training_density(self, p: Parameters, design: Design, curve: Curve) -> Any:
-        from bayesdecode.fitting.design import sum_by
-
         data = graphs.data
         keys, group = np.unique(np.c_[design.condition, design.trials.exposure], axis=0, return_inverse=True)
         totals, repeats = (data(sum_by(group, x.astype(float))) for x in (design.values, design.present))

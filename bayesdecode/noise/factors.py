@@ -38,7 +38,7 @@ class Residuals:
 
         from bayesdecode.fitting.design import fill_zeros
 
-        n, n_units = values.shape
+        (n, n_units), values = values.shape, design.tamed(values)
         observed = np.sqrt(design.variance(values, weight))
         self.sd = fill_zeros(np.hypot(observed, 0.35 * step))
         self.floor = np.where(observed > 0, np.hypot(0.1 * observed, 0.35 * step), self.sd)
