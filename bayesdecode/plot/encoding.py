@@ -83,7 +83,8 @@ def noise_correlation(
         units = by_preference(source) if units is None else units
         _check_size(len(units))
         where = source.space.to_stimulus(_points(source, 6 if source.space.ndim == 1 else 3))
-        matrix = source.noise_correlation(where if stimulus is None else stimulus, units=units, draws=10)
+        where = where if stimulus is None else stimulus
+        matrix = source.noise_correlation(where, units=units, draws=10, duration=_window(source))
         matrix = matrix.mean(set(matrix.dims) - {"unit", "other_unit"})
     elif isinstance(source, xr.DataArray) and set(source.dims) == {"unit", "other_unit"}:
         matrix = source if units is None else source.sel(unit=list(units), other_unit=list(units))
@@ -121,7 +122,9 @@ def correlation_by_stimulus(
     _check_size(n := len(decoder.units) if units is None else np.size(units))
     points = _points(decoder, 36 if space.ndim == 1 else 12)
     draws = int(np.clip(1e7 // (len(points) * n * n), 10, DRAWS))
-    matrix = decoder.noise_correlation(space.to_stimulus(points), units=units, draws=draws)
+    matrix = decoder.noise_correlation(
+        space.to_stimulus(points), units=units, draws=draws, duration=_window(decoder)
+    )
     upper = (..., *np.triu_indices(n, 1))
     values = matrix.values[upper].mean(-1).reshape(-1, len(points))
     names = matrix["unit"].values.tolist()
@@ -158,6 +161,7 @@ def fisher_information(
     space = decoder.space
     points = _points(decoder, 90 if space.ndim == 1 else 20)
     draws = DRAWS // 2 if space.ndim == 1 else 10
+    duration = _window(decoder) if duration is None else duration
     values = decoder.fisher_information(space.to_stimulus(points), duration=duration, draws=draws).values
     ax, scale = style.axes(ax), Scale.of(space, label)
     words = scale.per("Fisher information", "²")
@@ -178,10 +182,18 @@ def by_preference(decoder: Decoder, units: Any = None) -> pd.Index:
     return curves.indexes["unit"][np.argsort(peaks, kind="stable")]
 
 
+def _window(decoder: Decoder) -> float | None:
+    """The seconds in a typical training trial."""
+    durations = None if decoder.training is None else decoder.training.duration
+    return None if durations is None else float(np.median(durations))
+
+
 def _is_curve(decoder: Decoder) -> bool:
-    """Whether the model says anything between the grid points."""
+    """Whether to draw between the grid points, or at each condition alone."""
     listed = any(isinstance(each.tuning, Tabulated) or not each.has_formula for each in decoder.members)
-    return decoder.space.continuous or (decoder.space.metric and not listed)
+    return decoder.space.continuous or (
+        decoder.space.metric and not listed and not style.is_uneven(decoder.space)
+    )
 
 
 def _points(decoder: Decoder, per_axis: int) -> np.ndarray:
@@ -205,10 +217,18 @@ def _band(
     x, period, name = points[:, 0], decoder.space.period, f"{100 * prob:g}% credible interval"
     curves = np.vstack([draws.mean(0), np.quantile(draws, [0.5 - prob / 2, 0.5 + prob / 2], axis=0)])
     if not _is_curve(decoder):
-        half = 0.3 * np.diff(x).min()
-        ax.hlines(curves[0], x - half, x + half, color=BLUE, lw=1.3, label="Model")
+        left, right = style.bar_sides(decoder.space, 0.6)
+        ax.hlines(curves[0], left, right, color=BLUE, lw=1.3, label="Model")
         if len(draws) > 1:
-            band = ax.bar(x, curves[2] - curves[1], 2 * half, curves[1], color=BLUE, alpha=0.22, label=name)
+            band = ax.bar(
+                (left + right) / 2,
+                curves[2] - curves[1],
+                right - left,
+                curves[1],
+                color=BLUE,
+                alpha=0.22,
+                label=name,
+            )
             for patch in band:
                 patch.sticky_edges.y.clear()
     else:

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any, cast
 
 import matplotlib as mpl
@@ -14,6 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.interpolate import make_interp_spline
 
 from bayesdecode.spaces import Categories, Space
 
@@ -171,6 +173,10 @@ class Scale:
         space, ax = self.space, cast(Axes, axis.axes)
         axis.set_label_text(self.words(prefix, dim))
         if not space.continuous:
+            if is_uneven(space):
+                index = np.arange(space.size)
+                maps = partial(_through, space.axes[0], index), partial(_through, index, space.axes[0])
+                (ax.set_xscale if axis is ax.xaxis else ax.set_yscale)("function", functions=maps)
             most = 40 if not space.metric else 9
             name_ticks(axis, space.axes[0], [self.value(point) for point in space.axes[0]], most)
         elif space.period:
@@ -188,6 +194,24 @@ class Scale:
         self.mark(ax.xaxis)
         self.mark(ax.yaxis, dim=1)
         colour_bar(ax, image, words)
+
+
+def is_uneven(space: Space) -> bool:
+    """Whether a line's conditions, such as contrasts in octaves, would crowd unless drawn at equal steps."""
+    return not (space.continuous or space.period) and np.ptp(np.log(np.diff(space.axes[0]))) > np.log(2.5)
+
+
+def bar_sides(space: Space, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The left and right of a bar at each condition, which fills this share of its room."""
+    x, index = space.axes[0], np.arange(space.size)
+    if is_uneven(space):
+        return _through(index, x, index - share / 2), _through(index, x, index + share / 2)
+    return x - share / 2 * np.diff(x).min(), x + share / 2 * np.diff(x).min()
+
+
+def _through(x: np.ndarray, y: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """The broken line through these points, continued beyond its ends."""
+    return make_interp_spline(x, y, k=1)(at)
 
 
 def dim_of(space: Space, axis: str) -> int:

@@ -105,13 +105,13 @@ def _curves(ax: Axes, one: Posterior, prob: float, turn: float) -> float:
 
 
 def _bars(ax: Axes, one: Posterior, prob: float, turn: float) -> float:
-    x, inside = turn * one.space.axes[0], one.credible_set(prob).mask.values[0]
+    left, right = (turn * side for side in style.bar_sides(one.space, 0.75))
     mass, likelihood, prior = one.probability.values[0], one.likelihood.values[0], one.prior.values[0]
-    width = 0.75 * np.diff(x).min()
-    ax.bar(x[inside], mass[inside], width, color=SKY, ec=BLUE, lw=0.8, label=_set_name(prob))
-    ax.bar(x, mass, width, fill=False, ec=BLUE, lw=0.8, label="Posterior")
-    ax.hlines(prior, x - width / 2, x + width / 2, color=INK, ls=":", lw=1, label="Prior")
-    ax.hlines(likelihood, x - width / 2, x + width / 2, color=ORANGE, lw=1.6, label="Likelihood", zorder=3)
+    bars, inside = np.array([left, mass, right - left]), one.credible_set(prob).mask.values[0]
+    ax.bar(*bars[:, inside], align="edge", color=SKY, ec=BLUE, lw=0.8, label=_set_name(prob))
+    ax.bar(*bars, align="edge", fill=False, ec=BLUE, lw=0.8, label="Posterior")
+    ax.hlines(prior, left, right, color=INK, ls=":", lw=1, label="Prior")
+    ax.hlines(likelihood, left, right, color=ORANGE, lw=1.6, label="Likelihood", zorder=3)
     return float(max(mass.max(), likelihood.max(), prior.max()))
 
 

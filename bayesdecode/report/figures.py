@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -22,11 +24,8 @@ from bayesdecode.report.analysis import Analysis
 from bayesdecode.reports import is_correlated
 from bayesdecode.tuning import Tabulated
 
-# The first of these that is installed; DejaVu ships with Matplotlib, and fills in missing letters.
-FONTS: dict[Any, Any] = {
-    "font.family": ["sans-serif", "DejaVu Sans"],
-    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
-}
+# Each letter comes from the first of these that is installed and has it. DejaVu ships with Matplotlib.
+FONTS = ("Arial", "Liberation Sans", "DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS")
 HALF, FULL = (3.5, 3.0), style.WIDE
 DPI = 300
 BINS = 300  # of a time series shown
@@ -52,8 +51,16 @@ class Drawn:
 
 def draw_all(analysis: Analysis, folder: Path) -> list[Drawn]:
     figures = [*_decoding(analysis), *_uncertainty(analysis), *_encoding(analysis)]
-    with mpl.rc_context(FONTS | style.EDITABLE):
-        return [_saved(figure, folder) for figure in figures]
+    installed = [name for name in FONTS if name in font_manager.get_font_names()]
+    with (
+        mpl.rc_context(style.EDITABLE | {"font.family": installed}),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        drawn = [_saved(figure, folder) for figure in figures]
+    # A missing letter is reported each time that it is measured or drawn.
+    for message in dict.fromkeys(str(each.message) for each in caught):
+        warnings.warn(message, stacklevel=2)
+    return drawn
 
 
 def _saved(drawn: Drawn, folder: Path) -> Drawn:
@@ -185,16 +192,14 @@ def _encoding(analysis: Analysis) -> Iterator[Drawn]:
                 "correlation_by_stimulus", "encoding", "Correlation against the stimulus", caption, [panel]
             )
     if space.metric and not any(isinstance(member.tuning, Tabulated) for member in decoder.members):
-        windows = np.unique(plan.trials.exposure.round(9))
-        seconds = float(np.median(plan.trials.exposure)) if len(windows) > 1 else None
-        window = f" of {seconds:.3g} s" if seconds else ""
+        window = "" if plan.trials.duration is None else f" of {np.median(plan.trials.duration):.3g} s"
         caption = (
             f"How finely one {plan.rows[:-1]}{window} resolves the stimulus"
             + ("" if flat else ", summed over both axes")
             + ", if the model is right. It is not calibrated, and with few trials can be many times too high"
             + ("." if plan.main.classes.volume else "; slopes between the conditions are interpolated.")
         )
-        panel = partial(plot.fisher_information, decoder, duration=seconds, label=plan.label)
+        panel = partial(plot.fisher_information, decoder, label=plan.label)
         yield Drawn("fisher_information", "encoding", "Fisher information", caption, [panel])
 
 

@@ -18,6 +18,7 @@ SPACES = {
     "line": bd.Line(0, 100, grid=50),
     "circle": bd.Circle(2 * np.pi, grid=36),
     "conditions": SHOWN,
+    "octaves": bd.Line(1, 64, grid=2.0 ** np.arange(7)),
     "plane": bd.Plane((0, 100), (0, 50), grid=12),
     "categories": bd.Categories(LABELS),
 }
@@ -124,6 +125,13 @@ def test_width_against_error_tells_a_true_width_from_half_of_it(claimed, ax):
     np.testing.assert_allclose(error / width, 4 / claimed, rtol=0.2)
 
 
+def test_conditions_in_octaves_are_drawn_at_equal_steps(ax):
+    bd.plot.posterior(experiment("octaves")[1], ax=ax)
+    boxes = [bar.get_window_extent() for bar in ax.containers[1]]
+    np.testing.assert_allclose(np.diff([box.x0 for box in boxes]), ax.bbox.width / 7)
+    np.testing.assert_allclose([box.width for box in boxes], 0.75 * ax.bbox.width / 7)
+
+
 def test_a_gap_in_time_stays_empty(ax):
     decoder, _, _ = experiment("line")
     time = np.r_[np.arange(10), 15 + np.arange(10)] + 0.5
@@ -150,6 +158,18 @@ def test_tuning_correlation_and_information_of_a_known_model():
     precision = np.linalg.inv(1.5**2 * (0.3 + 0.7 * np.eye(4)))
     np.testing.assert_allclose(information, (slope @ precision * slope).sum(1), rtol=1e-4)
     assert fourth.get_ylabel() == "Fisher information (1/deg²)"
+
+
+def test_a_decoder_trained_on_unequal_windows_is_drawn_in_hertz():
+    responses, stimulus = reaches(5)
+    duration = np.linspace(0.5, 2, len(stimulus))
+    model = bd.Model(SHOWN, bd.tuning.Cosine(), bd.noise.MvNormal(rank=1))
+    decoder = model.fit(responses, stimulus, duration=duration, method="vi", calibrate=False, draws=5, seed=0)
+    first, *others = Figure().subplots(1, 4)
+    measured = bd.plot.tuning(decoder, 3, ax=first).containers[0][0].get_ydata()
+    np.testing.assert_allclose(measured.astype(float), (responses[:, 3] / duration).reshape(8, 5).mean(1))
+    figures = [bd.plot.noise_correlation, bd.plot.correlation_by_stimulus, bd.plot.fisher_information]
+    assert all(draw(decoder, ax=ax).has_data() for draw, ax in zip(figures, others, strict=True))
 
 
 def test_text_stays_editable_and_literal_when_the_user_saves(ax):
