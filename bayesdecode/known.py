@@ -61,7 +61,7 @@ def from_parameters(
 
 
 def from_curves(rates: Any, space: Space, floor: float | None) -> tuple[Member, bool, np.ndarray]:
-    """A Poisson member from unit × grid rates, whether its units are labelled, and the cells with no rates."""
+    """A Poisson member from unit × grid rates, whether it is labelled, and the cells with no rates."""
     labels = None
     if isinstance(rates, xr.DataArray):
         rates = rates.transpose("unit", ...) if "unit" in rates.dims else rates
@@ -117,16 +117,17 @@ def _on_grid(rates: xr.DataArray, space: Space) -> xr.DataArray:
             order = np.argsort(given)
             if not np.allclose(given[order], axis, rtol=0, atol=0.05 * extent / len(axis)):
                 raise ValueError(
-                    f"The curves' bins along {dim!r} are centred from {given.min():.4g} to {given.max():.4g}, but "
-                    f"the cells of {space!r} from {axis[0]:.4g} to {axis[-1]:.4g}. Compute the curves over the "
-                    "space's range (pynapple's range=), or give their bin centres as grid=."
+                    f"The curves' bins along {dim!r} are centred from {given.min():.4g} to "
+                    f"{given.max():.4g}, but the cells of {space!r} from {axis[0]:.4g} to {axis[-1]:.4g}. "
+                    "Compute the curves over the space's range (pynapple's range=), or make the space's "
+                    "limits the edges of their bins."
                 )
             rates = rates.isel({dim: order})
     return rates
 
 
 def _with_given_structure(noise: MvNormal, values: dict[str, Any]) -> MvNormal:
-    """Let the values say what an open MvNormal() is: a `covariance` matrix, or no factors without `loadings`."""
+    """Let the values say what an open MvNormal() is: a `covariance`, or `sigma` and any `loadings`."""
     noise = copy(noise)
     if "covariance" in values:
         noise.covariance = values.pop("covariance")
@@ -168,8 +169,8 @@ def _check_on_grid(member: Member) -> None:
         raise ValueError("With these parameters the tuning curves are not finite everywhere in the space.")
     if member.noise.needs_positive_tuning() and curves.min() < -1e-9 * np.abs(curves).max():
         raise ValueError(
-            f"With these parameters a rate falls to {curves.min():.4g}, but {member.noise!r} needs rates of zero "
-            "or more. Raise the baseline, or use Cosine(rectified=True) or Normal noise."
+            f"With these parameters a rate falls to {curves.min():.4g}, but {member.noise!r} needs rates "
+            "of zero or more. Raise the baseline, or use Cosine(rectified=True) or Normal noise."
         )
     try:
         moments = member.predictive

@@ -60,7 +60,7 @@ class Member:
     def over_draws(
         self, build: Callable[[Mapping[str, Any]], Mapping[str, Any]], draws: int | None
     ) -> Iterator[dict[str, np.ndarray]]:
-        """The values of the graphs that `build` makes of the parameters, at evenly spaced draws, or at all."""
+        """The values of the graphs that `build` makes of the parameters, at evenly spaced draws or all."""
         values = {
             str(name): array.values.reshape(self.n_draws, *array.shape[2:])
             for name, array in self.trace["posterior"].data_vars.items()
@@ -86,7 +86,7 @@ class Member:
         return self.noise.merge(partial(self.moments, draws=MERGED_DRAWS), self.space)
 
     def predictive_graph(self, points: Any) -> Moments:
-        """That distribution at any stimuli, in PyTensor: exact for known parameters, otherwise interpolated."""
+        """That distribution at any stimuli, in PyTensor: exact for known parameters, or interpolated."""
         if self.n_draws == 1:
             known = {
                 str(name): graphs.data(x.values[0, 0])

@@ -116,8 +116,10 @@ class Model:
         return decoder
 
     def with_parameters(self, **values: Any) -> Decoder:
-        """A decoder from known parameters. Numbers broadcast over units; `baseline` is 0 and the noise Poisson
-        unless given."""
+        """A decoder from known parameters, where numbers broadcast over units.
+
+        `baseline` is 0 and the noise is Poisson unless they are given.
+        """
         if self.tuning is None:
             raise ValueError(
                 "Known parameters need a tuning curve, as in Model(space, tuning=tuning.Gaussian())."
@@ -150,8 +152,9 @@ class Model:
         trials = trials.with_stimulus()
         if trials.n_units > MAX_UNITS or trials.n_units * self.space.size > MAX_CURVE_VALUES:
             raise ValueError(
-                f"{trials.n_units:,} units on {self.space.size:,} grid points is past the limit of {MAX_UNITS:,} "
-                f"units and {MAX_CURVE_VALUES:,} units × points. Select units, or use a coarser grid."
+                f"{trials.n_units:,} units on {self.space.size:,} grid points is past the limit of "
+                f"{MAX_UNITS:,} units and {MAX_CURVE_VALUES:,} units × points. Select units, or use a "
+                "coarser grid."
             )
         if np.isnan(trials.values).all():
             raise ValueError("Every response is missing, so there is nothing to learn from.")
@@ -165,5 +168,5 @@ class Model:
 
 
 def fit(responses: Any, stimulus: Any, space: Space, *, prior: Any = None, **options: Any) -> Decoder:
-    """Choose, fit and calibrate a model: short for `Model(space, prior=prior).fit(responses, stimulus, ...)`."""
+    """Choose, fit and calibrate a model: short for `Model(space, prior=prior).fit(...)`."""
     return Model(space, prior=prior).fit(responses, stimulus, **options)

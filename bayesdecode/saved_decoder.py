@@ -58,7 +58,7 @@ def to_tree(decoder: Decoder) -> xr.DataTree:
     return xr.DataTree.from_dict({"/": xr.Dataset(excluded, attrs={"spec": json.dumps(spec)}), **groups})
 
 
-def from_tree(tree: xr.DataTree) -> Decoder:
+def from_tree(tree: Any) -> Decoder:
     spec = json.loads(tree.attrs["spec"])
     space, base = Space.from_spec(spec["space"]), _correction(spec["base"])
     numbers = range(len(base.weights))

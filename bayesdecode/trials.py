@@ -189,7 +189,7 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
 
 def _checked_values(responses: Any) -> np.ndarray:
     if np.ma.isMaskedArray(responses):
-        responses = responses.astype(float).filled(np.nan)
+        responses = np.ma.filled(responses.astype(float), np.nan)
     try:
         values = np.asarray(responses)
         values = values if values.dtype.kind in "iuf" else values.astype(float)

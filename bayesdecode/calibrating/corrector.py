@@ -68,9 +68,9 @@ class Corrector:
         scales = self.scaling()
         if not scales.any():
             raise ValueError(
-                f"This decoder was trained on windows of {self.trained_windows()}, and {self.noises[0]!r} on these "
-                f"responses cannot scale to {window:.4g} s. Fit it at that duration, or use Poisson or "
-                "NegativeBinomial noise on counts."
+                f"This decoder was trained on windows of {self.trained_windows()}, and {self.noises[0]!r} "
+                f"on these responses cannot scale to {window:.4g} s. Fit it at that duration, or use "
+                "Poisson or NegativeBinomial noise on counts."
             )
         weights = scales * (np.array(self.base.weights) + 1e-6)
         return tuple((weights / weights.sum()).tolist())
@@ -83,9 +83,9 @@ class Corrector:
             if self.base.calibration.is_identity:
                 return plain  # the model showed no fault, so it is trusted to scale
             raise ValueError(
-                f"The calibration learned on windows of {self.trained_windows()} does not carry over to {window:.4g} s, "
-                "and the training data hold too few consecutive bins to learn one. Fit at that duration, or "
-                "pass calibrate=False for the model's own, overconfident, posterior."
+                f"The calibration learned on windows of {self.trained_windows()} does not carry over to "
+                f"{window:.4g} s, and the training data hold too few consecutive bins to learn one. Fit at "
+                "that duration, or pass calibrate=False for the model's own, overconfident, posterior."
             )
         if window:
             used = np.flatnonzero(weights)

@@ -19,7 +19,7 @@ def count_errors(table: np.ndarray, truth: np.ndarray) -> int:
 
 
 def steadied(tables: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The trials, more drawn from a normal fitted to each condition's rows, and half an error: with weights."""
+    """Tables, truths and weights of the trials, of more drawn like each condition's, and of half an error."""
     n, rng, pooled = len(truth), np.random.default_rng(0), tables.mean(0)
     share = ENOUGH_ERRORS / (ENOUGH_ERRORS + count_errors(pooled, truth))
     runner_up = np.where(np.arange(pooled.shape[1]) == truth[:, None], -np.inf, pooled).argmax(1)

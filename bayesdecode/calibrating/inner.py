@@ -1,4 +1,4 @@
-"""The inner folds of a fit, kept so that a calibration can be learned for any window and prior asked for later."""
+"""The inner folds of a fit, kept to learn a calibration for any window and prior asked for later."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class InnerFolds:
         most = WALK_ENTRIES // self.space.size // len(parts) + 1
         parts = [part.take(slice(most)) for part in parts]
         used = [(weight, self._tables(model, parts)) for model, weight in enumerate(plain.weights) if weight]
-        tables = [sum(weight * tables[fold] for weight, tables in used) for fold in range(len(parts))]
+        tables = [np.sum([w * each[fold] for w, each in used], axis=0) for fold in range(len(parts))]
         drops = [(table.max(1, keepdims=True) - table).astype(np.float32) for table in tables]
         points = np.concatenate([part.points for part in parts])
 

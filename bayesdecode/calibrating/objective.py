@@ -107,7 +107,7 @@ class _Sum:
         self._weights = weights[:, None].astype(np.float32)
 
     def __call__(self, weights: np.ndarray, tail: float) -> tuple[float, np.ndarray, float]:
-        """The loss, and its derivatives by the tables' weights (which sum to the exponent) and by the tail."""
+        """The loss, and its derivatives by the weights (which sum to the exponent) and by the tail."""
         rows, tail = np.arange(len(self._weights)), max(float(tail), 1e-4)
         pooled = np.tensordot(weights.astype(np.float32), self.tables, 1)
         peak = pooled.argmax(1)

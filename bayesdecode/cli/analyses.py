@@ -59,7 +59,7 @@ def _report(analysis: Analysis, args: argparse.Namespace) -> None:
         write_csv(table.assign(fold=held_out.scores["fold"].to_numpy() + 1), folder / "trials.csv")
         write_csv(analysis.comparison, folder / "models.csv")
         posterior.save(folder / "posterior.nc")
-        if hasattr(analysis.decoder, "save"):
+        if analysis.members:
             save_decoder(analysis.decoder, folder / "decoder.nc", data.attrs["stimulus"])
         figures = draw_all(analysis, folder / "figures")
         command = shlex.join(["bayesdecode", *args.argv])

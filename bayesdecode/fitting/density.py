@@ -70,7 +70,7 @@ class Density:
             self._idle.append(tape)
 
     def expand(self, positions: np.ndarray) -> dict[str, np.ndarray]:
-        """The named variables at (chain, draw, parameter) positions, in single precision where they are large."""
+        """The named variables at (chain, draw, parameter) positions; large ones in single precision."""
         tape = self._record(self._graphs.named)
         results = [
             np.empty(positions.shape[:2] + x.shape, np.float32 if x.ndim > 1 else float) for x in tape.outputs
@@ -88,7 +88,7 @@ class Density:
 
 def _differentiate(model: pm.Model, named: Sequence[Any], shared: list[Any]) -> _Graphs:
     density = model.logp()
-    gradient = pt.grad(density, model.value_vars, disconnected_inputs="ignore")
+    gradient: Any = pt.grad(density, model.value_vars, disconnected_inputs="ignore")
     graph = FunctionGraph(outputs=[density, *gradient], clone=True, copy_inputs=False)
     MergeOptimizer().rewrite(graph)
     return _Graphs(model.value_vars, shared, list(graph.outputs), model.replace_rvs_by_values(named))

@@ -43,8 +43,8 @@ class Diagnostics:
         faults = []
         if self.units:
             faults.append(
-                f"The chains disagree on {len(self.units)} unit(s), {self.units[:10]}. Try more draws; Smooth "
-                "tuning if these units have several peaks; or leaving out units that duplicate others."
+                f"The chains disagree on {len(self.units)} unit(s), {self.units[:10]}. Try more draws; "
+                "Smooth tuning if these units have several peaks; or leaving out duplicated units."
             )
         if self.divergences > MAX_DIVERGENT * self.draws:
             faults.append("Many draws diverged. Try target_accept=0.99, tighter priors, or a simpler model.")
@@ -55,7 +55,7 @@ class Diagnostics:
 
 
 def diagnose(member: Member, points: np.ndarray, stats: xr.Dataset) -> Diagnostics:
-    """Check each unit's mean and variance, and its covariance with the next unit, at a few trained stimuli."""
+    """Check each unit's mean and variance, and its covariance with the next, at a few trained stimuli."""
     from arviz_stats.base import array_stats
 
     probes = points[np.unique(np.linspace(0, len(points), 4, endpoint=False).astype(int))]

@@ -13,7 +13,7 @@ import xarray as xr
 from bayesdecode.fitting import nuts
 from bayesdecode.fitting.density import Density
 from bayesdecode.fitting.design import Design
-from bayesdecode.fitting.diagnostics import ConvergenceWarning, diagnose
+from bayesdecode.fitting.diagnostics import ConvergenceWarning, Diagnostics, diagnose
 from bayesdecode.fitting.parameters import Parameters
 from bayesdecode.fitting.variational import Approximation, approximate
 from bayesdecode.graphs import data
@@ -24,6 +24,7 @@ from bayesdecode.trials import Trials
 from bayesdecode.tuning import Tuning
 
 STEPS = 200
+FEWEST_DRAWS_TO_REPEAT = 200  # with fewer, the user has asked for a quick look
 
 
 def declare(space: Space, tuning: Tuning, noise: Noise, trials: Trials, plain: bool) -> Parameters:
@@ -62,7 +63,7 @@ class Problem:
         self._density = Density(self._parameters.model)
 
     def approximate(self, seed: np.random.SeedSequence, thorough: bool = False) -> Approximation:
-        """Factors that change with the stimulus have poor local optima, so `thorough` takes the best of several."""
+        """Factors that change with the stimulus have local optima, so `thorough` takes the best of three."""
         rugged = "loading_change" in self._parameters
         steps = STEPS * (2 if rugged else 1)
         seeds = seed.spawn(3 if thorough and rugged else 1)
@@ -75,27 +76,30 @@ class Problem:
     def sample(self, start: Approximation, settings: nuts.Sampling, seed: np.random.SeedSequence) -> Member:
         """Run NUTS and check it. A failed run is repeated once, more carefully, from its best chain."""
         rng, accept = np.random.default_rng(seed), settings.target_accept or self.tuning.target_accept
-        settings = replace(settings, target_accept=accept)
-        for last in (False, True):
-            positions, stats = nuts.sample(self._density, start, settings, rng)
-            best = positions[int(stats["logp"].mean("draw").argmax("chain"))]
-            start = replace(
-                start, mean=best[-1].astype(float), sd=np.maximum(0.5 * best.std(0), 0.1 * start.sd)
-            )
-            member = self._member(positions, stats)
-            del positions, best
-            member.diagnostics = diagnose(member, np.unique(self.trials.points, axis=0), stats)
-            if member.diagnostics.passed or last or settings.draws < 200:
-                break
+        member, checks, restart = self._run(start, replace(settings, target_accept=accept), rng)
+        if not checks.passed and settings.draws >= FEWEST_DRAWS_TO_REPEAT:
             # Longer trajectories help the few slow quantities far more than further draws would.
-            depth = int(stats["depth"].median()) + 1
-            settings = replace(settings, min_depth=depth, max_depth=depth + 2)
-            if member.diagnostics.divergences:
-                settings = replace(settings, target_accept=max(accept, 0.98))
+            depth = int(member.trace["sample_stats"].dataset["depth"].median()) + 1
+            accept = max(accept, 0.98) if checks.divergences else accept
             del member
-        if not member.diagnostics.passed:
-            warnings.warn(f"{member.name}: {member.diagnostics.advice()}", ConvergenceWarning, stacklevel=5)
+            careful = replace(settings, min_depth=depth, max_depth=depth + 2, target_accept=accept)
+            member, checks, _ = self._run(restart, careful, rng)
+        if not checks.passed:
+            warnings.warn(f"{member.name}: {checks.advice()}", ConvergenceWarning, stacklevel=4)
         return member
+
+    def _run(
+        self, start: Approximation, settings: nuts.Sampling, rng: np.random.Generator
+    ) -> tuple[Member, Diagnostics, Approximation]:
+        """The draws, their checks, and a start at the end of the best chain."""
+        positions, stats = nuts.sample(self._density, start, settings, rng)
+        best = positions[int(stats["logp"].values.mean(1).argmax())]
+        restart = replace(
+            start, mean=best[-1].astype(float), sd=np.maximum(0.5 * best.std(0), 0.1 * start.sd)
+        )
+        member = self._member(positions, stats)
+        member.diagnostics = diagnose(member, np.unique(self.trials.points, axis=0), stats)
+        return member, member.diagnostics, restart
 
     def _member(self, positions: np.ndarray, stats: xr.Dataset | None) -> Member:
         p, values = self._parameters, self._density.expand(positions)

@@ -128,7 +128,7 @@ def _choose_tuning(
     noises: Sequence[Noise],
     prior: Prior,
 ) -> tuple[Tuning, InnerFolds, dict[str, float]]:
-    """The first tuning unless another clearly beats it, its folds under every noise, and the tunings' scores."""
+    """The first tuning unless another clearly beats it, its folds under every noise, and the scores."""
     first, best, scores = hold_out([(tuning, noises[0]) for tuning in tunings]), 0, {}
     if len(tunings) > 1:
         loss = first.loss(prior)

@@ -19,7 +19,9 @@ class Approximation:
 
     def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """(n, parameter) draws in mirrored pairs, whose mean is exact."""
-        noise = rng.standard_normal(((n + 1) // 2, 1, len(self.mean)), np.float32) * np.float32([[1], [-1]])
+        noise = rng.standard_normal(((n + 1) // 2, 1, len(self.mean)), np.float32) * np.array(
+            [[1], [-1]], np.float32
+        )
         return (
             self.mean.astype(np.float32) + self.sd.astype(np.float32) * noise.reshape(-1, len(self.mean))[:n]
         )

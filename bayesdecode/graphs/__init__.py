@@ -49,7 +49,7 @@ def derivative(function: Callable[[Any], Any], points: Any, axis: int) -> Any:
     value = function(points + shift * pt.eq(pt.arange(points.shape[1]), axis))
     # Forward mode from two reverse passes, which every operation supports.
     weights = value.type()
-    pulled = pt.grad((weights * value).sum(), shift, disconnected_inputs="ignore")
-    slope = pt.grad(pulled, weights, disconnected_inputs="ignore")
+    pulled: Any = pt.grad((weights * value).sum(), shift, disconnected_inputs="ignore")
+    slope: Any = pt.grad(pulled, weights, disconnected_inputs="ignore")
     slope = graph_replace(slope, {weights: pt.zeros_like(value)}, strict=False)
     return graph_replace(slope, {shift: pt.constant(0.0, dtype="float64")}, strict=False)

@@ -23,7 +23,7 @@ Moments = dict[str, Any]
 Every entry with two or more axes has points first, or length one there if it is the same at all of them."""
 
 Rows = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""(trial, unit) responses and (trial,) exposures to the (trial, cell) log-likelihood, up to a constant per row."""
+"""(trial, unit) responses and (trial,) exposures to a (trial, cell) log-likelihood, less any constant."""
 
 TOLERANCE = 5e-5  # nats of rounding error beyond which a table is computed in double precision
 

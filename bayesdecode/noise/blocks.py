@@ -8,7 +8,7 @@ from bayesdecode.fitting.design import Design, mean_by, sum_by
 
 
 class Blocks:
-    """Sufficient statistics: a row for each condition's mean, and at most one per unit for the scatter about them.
+    """Sufficient statistics: a row for each condition's mean, and at most one per unit for the scatter.
 
     A block holds trials of one `region` of the space on which the same units were observed. Unless `pool`,
     every trial is a row of its own, as heavy tails need.

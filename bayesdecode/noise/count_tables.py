@@ -21,11 +21,10 @@ class PoissonTable:
         self.rate = np.ascontiguousarray(rate.T, float)
         # Centring each row changes only the constant, and leaves smaller numbers to round.
         terms = np.vstack([np.log(self.rate), -self.rate.sum(0)])
-        self.terms = terms - (terms * (weights := np.vstack([self.rate, self.rate[:1] * 0 + 1]))).sum(
-            1, keepdims=True
-        ) / weights.sum(1, keepdims=True)
+        weights = np.vstack([self.rate, np.ones(len(rate))])
+        self.terms = terms - np.average(terms, 1, weights, keepdims=True)
         self.single = self.terms.astype(np.float32)
-        self.size = np.sqrt((self.terms**2 * weights).sum(1) / weights.sum(1)).astype(np.float32)
+        self.size = np.sqrt(np.average(self.terms**2, 1, weights)).astype(np.float32)
 
     def __call__(self, counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         rows = np.empty((len(counts), len(self.terms)), np.float32)
@@ -38,7 +37,7 @@ class PoissonTable:
 
 
 class NegativeBinomialTable:
-    """Σ_u log NB(r_u | T f_u(s), φ_u(s)): the row for silence, plus a stored row for each count that is not zero."""
+    """Σ_u log NB(r_u | T f_u(s), φ_u(s)): the row for silence, plus a stored row for each other count."""
 
     def __init__(self, rate: np.ndarray, dispersion: np.ndarray) -> None:
         self.rate = np.ascontiguousarray(rate.T, float)
@@ -64,7 +63,7 @@ class NegativeBinomialTable:
 
 
 class _Lookup:
-    """Rows for one window length, made as their (unit, count) pairs turn up. Count −1 stands for a missing one."""
+    """Rows for one window length, made as their (unit, count) pairs turn up. A missing count is −1."""
 
     def __init__(self, rate: np.ndarray, size: np.ndarray, exposure: float) -> None:
         self.exposure, self.size = exposure, size
@@ -78,7 +77,7 @@ class _Lookup:
 
     def __call__(self, counts: np.ndarray) -> np.ndarray:
         codes = (np.nan_to_num(counts, nan=-1) if counts.dtype.kind == "f" else counts).astype(np.int32)
-        if (more := codes.max() + 2 - self.slot.shape[1]) > 0:
+        if (more := int(codes.max()) + 2 - self.slot.shape[1]) > 0:
             self.slot = np.pad(self.slot, ((0, 0), (0, more)), constant_values=-1)
         table = np.empty((len(codes), len(self.silence)))
         if not _add_rows(codes, self.slot, self.rows, self.silence, table):
@@ -105,7 +104,7 @@ def _below_peak(rows: np.ndarray) -> np.ndarray:
 def _add_rows(
     codes: np.ndarray, slot: np.ndarray, rows: np.ndarray, start: np.ndarray, table: np.ndarray
 ) -> bool:
-    """Sum each trial's rows into `table`. Returns False, with their slots marked −2, if some are not made yet."""
+    """Sum each trial's rows into `table`. If some are not made yet, mark their slots −2 and fail."""
     complete = True
     for trial in range(len(codes)):
         total = table[trial]

@@ -28,7 +28,7 @@ MAX_LKJ_UNITS = 50
 
 @dataclass
 class Covariance:
-    """Σ at `points` while it is being built: (point or 1, unit) `diagonal`, and (point or 1, unit, k) `columns`."""
+    """Σ at `points` as it is built: (point or 1, unit) `diagonal`, and (point or 1, unit, k) `columns`."""
 
     curve: Curve
     points: Any
@@ -145,7 +145,7 @@ class Lkj(Piece):
         n = design.trials.n_units
         if not 2 <= n <= MAX_LKJ_UNITS:
             raise ValueError(
-                f"A full LKJ matrix suits 2 to {MAX_LKJ_UNITS} units, not {n}. Use MvNormal() for a low-rank one."
+                f"A full LKJ matrix suits 2 to {MAX_LKJ_UNITS} units, not {n}. Use plain MvNormal()."
             )
         p.dimension("other_unit", design.trials.unit_labels)
         p.dimension("wishart_draw", n + 3)
@@ -179,7 +179,7 @@ class Gain(Piece):
 
 
 class Differential(Piece):
-    """+ epsilon · f′ f′ᵀ for each axis: noise that mimics a change of the stimulus, and caps information at 1/ε."""
+    """+ epsilon · f′ f′ᵀ for each axis: noise like a change of stimulus, which caps information at 1/ε."""
 
     slots = {"epsilon": Slot((), NOT_NEGATIVE.low)}
 
@@ -193,7 +193,7 @@ class Differential(Piece):
 
 
 class Written(Piece):
-    """The user's Σ: a matrix, or a function of one stimulus, of scalar parameters and, if it asks, of `mean`."""
+    """The user's Σ: a matrix, or a function of one stimulus, scalar parameters and perhaps `mean`."""
 
     def __init__(self, covariance: Any) -> None:
         self.covariance = covariance

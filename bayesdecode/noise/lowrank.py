@@ -16,7 +16,7 @@ from pytensor.tensor.linalg.summary import SLogDet
 
 
 class Precision:
-    """Σ⁻¹ for (block, unit) `diagonal` and (block, unit, factor) `loadings`, over the units that are `present`."""
+    """Σ⁻¹ for (block, unit) `diagonal` and (block, unit, factor) `loadings`, over the `present` units."""
 
     def __init__(self, diagonal: Any, loadings: Any, present: Any) -> None:
         self.private = present / diagonal
@@ -67,4 +67,5 @@ def split(covariance: Any) -> tuple[Any, Any]:
 def _log_determinant(matrix: Any, inverse: Any) -> Any:
     """log |M| and its gradient M⁻¹, without the determinant itself, which overflows at a high rank."""
     fixed = disconnected_grad(matrix)
-    return Blockwise(SLogDet())(fixed)[1] + (disconnected_grad(inverse) * (matrix - fixed)).sum((-2, -1))
+    sign_and_value: Any = Blockwise(SLogDet())(fixed)
+    return sign_and_value[1] + (disconnected_grad(inverse) * (matrix - fixed)).sum((-2, -1))

@@ -257,7 +257,7 @@ class MvNormal(Noise):
         sigma = moments["diagonal"][:, units, None] * np.eye(len(units)) + np.zeros((len(mean), 1, 1))
         if "loadings" in moments:
             sigma = sigma + moments["loadings"][:, units] @ moments["loadings"][:, units].mT
-        constants = {name: moments[name][units] for name in ("origin", "stretch") if name in moments}
+        constants: Moments = {name: moments[name][units] for name in ("origin", "stretch") if name in moments}
         return weight**2 * TRANSFORMS[self.transform].covariance(
             mean, sigma * _inflation(moments) / weight, constants
         )

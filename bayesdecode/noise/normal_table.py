@@ -17,7 +17,7 @@ WORKSPACE = 1 << 19  # numbers in one trial × cell × factor array
 
 
 def merge_normal(draws: Callable[[np.ndarray], Iterator[Moments]], space: Space) -> Moments:
-    """Mean E[m] and covariance E[Σ] + diag(Var m), with E[W Wᵀ] cut to low rank and its rest on the diagonal."""
+    """Mean E[m] and covariance E[Σ] + diag(Var m), with the small part of E[W Wᵀ] put on the diagonal."""
     probes = space.points[np.unique(np.linspace(0, space.size - 1, 12).astype(int))]
     mixing = _leading_directions(
         [d["loadings"] for d in islice(draws(probes), LOADING_DRAWS) if "loadings" in d]
@@ -43,7 +43,7 @@ def merge_normal(draws: Callable[[np.ndarray], Iterator[Moments]], space: Space)
 
 
 def _leading_directions(draws: list[np.ndarray]) -> np.ndarray:
-    """(draw, factor, kept): Σ_draw W · mixing has the leading part of E[W Wᵀ], however each draw is rotated."""
+    """(draw, factor, kept): Σ_draw W · mixing is the leading part of E[W Wᵀ], however W is rotated."""
     if not draws:
         return np.empty(0)
     from sklearn.utils.extmath import randomized_svd

@@ -13,6 +13,7 @@ import xarray as xr
 
 from bayesdecode.folds import is_series
 from bayesdecode.held_out import CrossValidation
+from bayesdecode.member import Member
 from bayesdecode.model import Model
 from bayesdecode.noise import MvNormal, NegativeBinomial, Noise, Normal
 from bayesdecode.parallel import seeds
@@ -115,6 +116,21 @@ class Analysis:
     @cached_property
     def scores(self) -> pd.DataFrame:
         return self.held_out.summary()
+
+    @property
+    def members(self) -> list[Member]:
+        """The saved decoder's models, or none if the decoder is of the user's own making."""
+        return list(getattr(self.decoder, "members", []))
+
+    @cached_property
+    def checks(self) -> str | None:
+        """The posterior predictive checks of the saved decoder, in words."""
+        if not self.members or self.decoder.training is None:
+            return None
+        try:
+            return repr(self.decoder.check(seed=self.plan.seed))
+        except ValueError as error:  # such as too few trials, which need not cost the rest of the report
+            return str(error)
 
     @cached_property
     def chance(self) -> ShuffleTest:

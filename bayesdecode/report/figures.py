@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from bayesdecode import plot, theory
-from bayesdecode.decoder import Decoder
 from bayesdecode.plot import style
 from bayesdecode.plot.encoding import by_preference
 from bayesdecode.plot.series import MAX_SHOWN
@@ -162,7 +161,7 @@ def _uncertainty(analysis: Analysis) -> Iterator[Drawn]:
 
 def _encoding(analysis: Analysis) -> Iterator[Drawn]:
     plan, decoder, space = analysis.plan, analysis.decoder, analysis.plan.space
-    if not isinstance(decoder, Decoder) or len(decoder.units) != plan.trials.n_units:
+    if not analysis.members or len(decoder.units) != plan.trials.n_units:
         return
     ranked, flat = decoder.units[_most_tuned(analysis)], space.ndim == 1
     panels = [

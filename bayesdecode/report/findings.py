@@ -145,7 +145,7 @@ def _confidence(analysis: Analysis) -> tuple[bool, str]:
 
 
 def _convergence(analysis: Analysis) -> list[Finding]:
-    checks = [member.diagnostics for member in getattr(analysis.decoder, "members", [])]
+    checks = [member.diagnostics for member in analysis.members]
     return [
         Finding(
             "The saved decoder needs a second look.",

@@ -34,7 +34,8 @@ def write_page(analysis: Analysis, figures: Sequence[Drawn], source: str, comman
         figures=figures,
         comparison=_comparison(analysis),
         choices=[choice for choice in analysis.held_out.choices if choice],
-        decoder=repr(analysis.decoder) if hasattr(analysis.decoder, "members") else None,
+        decoder=repr(analysis.decoder) if analysis.members else None,
+        checks=analysis.checks,
         methods=methods.paragraph(analysis),
         versions=methods.versions(),
     )

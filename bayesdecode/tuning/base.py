@@ -19,7 +19,7 @@ class Tuning(Part):
     target_accept = 0.9  # for NUTS; the posterior of an untuned unit's shape is a funnel
 
     def lattice(self, space: Space) -> int | None:
-        """Cells per axis within which training stimuli are pooled, if they never repeat; None for no pooling."""
+        """Cells per axis within which training stimuli that never repeat are pooled, or None."""
         return 512 if space.ndim == 1 else 48
 
     def declare(self, p: Parameters, design: Design) -> None:

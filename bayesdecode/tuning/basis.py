@@ -76,11 +76,11 @@ class Components:
         self.centre, self.energy, self.reach = self.centre[which], self.energy[which], self.reach[which]
 
     def project(self, curves: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """(unit, component) least-squares weights of (condition, unit) curves; near zero for unseen components."""
+        """(unit, component) least-squares weights of (condition, unit) curves; near zero if unseen."""
         return (curves.T * (weight / weight.sum())) @ self.values / (self.energy + 1e-3 * self.reach + 1e-12)
 
     def evidence(self, curves: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """(strength, unit) log marginal likelihood, against no tuning, of curves with noise variance 1/weight."""
+        """(strength, unit) log Bayes factor, against no tuning, of curves with noise variance 1/weight."""
         information = weight.sum() * self.energy
         scores = self.project(curves, weight) ** 2 * information
         ratio = STRENGTHS[:, None] ** 2 * information

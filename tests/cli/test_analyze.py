@@ -80,6 +80,7 @@ def test_a_whole_analysis(capsys):
     for verdict in ("Side is decoded far better than chance.", "Noise correlations matter."):
         assert verdict in printed and verdict in page
     assert "<i>" not in page and html.escape(LABELS[1]) in page and "seed was 7" in page
+    assert "mean_correlation" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="(.*?)"', page))
     drawn = {
         kind: {path.stem for path in Path("new/out/figures").glob(f"*.{kind}")} for kind in ("pdf", "png")
