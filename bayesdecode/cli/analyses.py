@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import shlex
 import textwrap
+from contextlib import closing
 
 from bayesdecode.cli.cluster import connected, run_all
 from bayesdecode.cli.decoders import save_decoder
@@ -23,9 +24,9 @@ def analyze_all(args: argparse.Namespace, runs: list[argparse.Namespace]) -> Non
     """Check every recording before fitting any. One that then fails does not stop the others."""
     plans, failed = [_plan(each, len(runs) > 1) for each in runs], []
     jobs = [plan.tasks(stimulus_of(plan.data)) for plan in plans]
-    with connected(args) as client:
+    with connected(args) as client, closing(run_all(jobs, client, args.quiet)) as finished:
         say(args, f"Fitting {sum(map(len, jobs))} models …")
-        for number, results in run_all(jobs, client, args.quiet):
+        for number, results in finished:
             try:
                 _report(plans[number].finish(results()), runs[number])
             except Exception as error:

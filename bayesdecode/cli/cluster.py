@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 from functools import partial
@@ -47,12 +48,15 @@ def connected(args: argparse.Namespace) -> Iterator[Any]:
 
 def run_all(
     jobs: Sequence[Sequence[Callable[[], Any]]], client: Any, quiet: bool
-) -> Iterator[tuple[int, Callable[[], list[Any]]]]:
+) -> Generator[tuple[int, Callable[[], list[Any]]], None, None]:
     """As each job ends, its number and a function that returns its tasks' results or raises their error."""
     console = Console(stderr=True)
     columns = ("Fitting", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    hidden = quiet or not console.is_terminal
-    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+    # Output that is going to a file must not be drawn above the bar instead.
+    hidden, shared = quiet or not console.is_terminal, sys.stdout.isatty()
+    with Progress(
+        *columns, console=console, transient=True, disable=hidden, redirect_stdout=shared
+    ) as progress:
         advance = partial(progress.advance, progress.add_task("", total=sum(map(len, jobs))))
         if client is None:
             for number, tasks in enumerate(jobs):
