@@ -135,6 +135,7 @@ def _with_given_structure(noise: MvNormal, values: dict[str, Any]) -> MvNormal:
         matrix = np.asarray(noise.covariance, float)
         if matrix.ndim != 2 or matrix.shape != matrix.T.shape or not np.allclose(matrix, matrix.T):
             raise ValueError("covariance must be a symmetric (unit, unit) matrix.")
+    noise.correlated |= noise.covariance is not None
     if noise.rank is None:
         noise.rank = int(np.prod(np.shape(values["loadings"])[1:])) if "loadings" in values else 0
     return noise

@@ -13,6 +13,7 @@ import xarray as xr
 from bayesdecode.deferred import graphs
 from bayesdecode.generative import BLOCK, labelled, timed
 from bayesdecode.member import Member
+from bayesdecode.noise import base
 from bayesdecode.trials import Trials
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ def covariance(
 def noise_correlation(decoder: Decoder, stimulus: Any, **options: Any) -> xr.DataArray:
     result = decoder.covariance(stimulus, **options).rename("noise_correlation")
     unasked = options.get("member") is None and decoder.training is not None
-    if unasked and not any(map(is_correlated, decoder.members)):
+    if unasked and not any(each.noise.correlated for each in decoder.members):
         warnings.warn(
             f"{result.attrs['model']} has independent units, so these zeros are assumed, not measured. "
             "Fit with noise=MvNormal(), or use theory.noise_correlation(responses, stimulus).",
@@ -153,17 +154,9 @@ def to_arviz(decoder: Decoder, draws: int | None, member: int | None) -> xr.Data
     return xr.DataTree.from_dict(groups)
 
 
-def is_correlated(member: Member) -> bool:
-    return "loadings" in member.predictive
-
-
 def richest(decoder: Decoder) -> int:
-    """The member that assumes least about the noise: with correlations, then with ones that may vary."""
-    freedom = [
-        (is_correlated(member), getattr(member.noise, "stimulus_dependent", False))
-        for member in decoder.members
-    ]
-    return freedom.index(max(freedom))
+    """The member that assumes least about the noise."""
+    return base.richest([member.noise for member in decoder.members])
 
 
 def thinned(member: Member, draws: int | None, size: int) -> Member:

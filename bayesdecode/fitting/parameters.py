@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,13 @@ class Parameters(dict[str, Any]):
 
     Attributes:
         constants: The entries that are fixed numbers, as (dims, value), which a decoder needs too.
+        common_modes: (unit, mode) the main patterns of shared noise, in each unit's standard deviations.
     """
 
-    def __init__(self, overrides: Mapping[str, Any], plain: bool) -> None:
+    def __init__(self, overrides: Mapping[str, Any], plain: bool, slots: Collection[str]) -> None:
         super().__init__()
-        self.overrides, self.plain = overrides, plain
+        self.overrides, self.plain, self.slots = overrides, plain, slots
+        self.common_modes: np.ndarray | None = None
         self.model = pm.modelcontext(None)
         self.constants: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
 
@@ -63,8 +65,12 @@ class Parameters(dict[str, Any]):
         guess: Any = 0.0,
         information: Any = None,
         log: bool = False,
+        of_mean: bool = False,
     ) -> Any:
-        """name ~ Normal(mu, sigma), or LogNormal if `log`, in which case `guess` is of the logarithm."""
+        """name ~ Normal(mu, sigma), or LogNormal if `log`, in which case `guess` is of the logarithm.
+
+        `of_mean` marks a (unit, ...) parameter of the mean response, whose errors follow `common_modes`.
+        """
         if name in self.overrides:
             return self.supplied(name, dims, np.exp(guess) if log else guess)
         if self.plain:
@@ -77,6 +83,8 @@ class Parameters(dict[str, Any]):
             guess, information = (data(np.broadcast_to(x, self.shape(dims))) for x in (guess, information))
             ratio = information * sigma**2
             shrink = 1 / pt.sqrt(1 + ratio)
+            if of_mean and self.common_modes is not None:
+                z = z + self._common_error(name, dims) * pt.sqrt(ratio + 1e-12) * shrink
             deviation = shrink * (z + information * sigma * shrink * (guess - mu))
             value, density = mu + sigma * deviation, pt.log(shrink) - 0.5 * deviation**2
         pm.Potential(f"{name}_density", density.sum())
@@ -136,6 +144,14 @@ class Parameters(dict[str, Any]):
             start = 0.99 * start + 0.01 * centre  # off the edge of the support
         self[name] = self.model.register_rv(variable, name, dims=dims or None, initval=start)
         return self[name]
+
+    def _common_error(self, name: str, dims: tuple[str, ...]) -> Any:
+        """A spare variable that shifts all units together, which a diagonal mass matrix cannot. It is a shear."""
+        assert self.common_modes is not None
+        self.dimension("common_mode", self.common_modes.shape[1])
+        shift = self._standard(f"{name}_common", ("common_mode", *dims[1:]))
+        pm.Potential(f"{name}_common_density", -0.5 * (shift**2).sum())
+        return data(self.common_modes) @ shift
 
     def _standard(self, name: str, dims: tuple[str, ...]) -> Any:
         return pm.Flat(f"{name}_standard__", dims=dims or None)

@@ -35,12 +35,12 @@ def declare(space: Space, tuning: Tuning, noise: Noise, trials: Trials, plain: b
         )
     design = Design(space, trials, noise.needs_positive_tuning(), tuning.lattice(space))
     with pm.Model(model=None):
-        p = Parameters(tuning.priors | noise.priors, plain)
+        p = Parameters(tuning.priors | noise.priors, plain, tuning.slots(space))
         p.dimension("unit", trials.unit_labels)
         if space.ndim > 1:
             p.dimension("axis", space.dims)
-        tuning.declare(p, design)
         noise.declare(p, design)
+        tuning.declare(p, design)
         curve = partial(tuning.curve, p, space=space)
         if plain:
             p.dimension("trial", trials.index)

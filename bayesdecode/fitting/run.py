@@ -22,7 +22,7 @@ from bayesdecode.fitting.nuts import Sampling
 from bayesdecode.fitting.problem import Problem
 from bayesdecode.fitting.variational import Approximation
 from bayesdecode.member import Member
-from bayesdecode.noise import Noise
+from bayesdecode.noise.base import Noise, richest
 from bayesdecode.priors import Prior
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
@@ -59,13 +59,13 @@ def fit_members(
             kept, base, bits = _choose_noises(inner, prior)
             scores |= {f"{tuning!r} + {noise!r}": b for noise, b in zip(noises, bits, strict=True)}
         members, jobs = [], [((tuning, noises[i]), trials) for i in kept]
-        for (problem, start), own in zip(
-            list(_approximated(space, jobs, start_seed, True)), seeds, strict=False
-        ):
-            if method == "vi":
-                members.append(problem.member_from(start, sampling.draws, own))
+        # Reports come from these two. The rest only lend their likelihood, as they did on the inner folds.
+        sampled = {0, richest([noises[i] for i in kept])} if method == "nuts" else set()
+        for i, (problem, start) in enumerate(list(_approximated(space, jobs, start_seed, True))):
+            if i in sampled:
+                members.append(problem.sample(start, sampling, seeds[i]))
             else:
-                members.append(problem.sample(start, sampling, own))
+                members.append(problem.member_from(start, sampling.draws, seeds[i]))
             _ = members[-1].predictive
     chosen = [member.noise for member in members]
     if not calibrate or inner is None:

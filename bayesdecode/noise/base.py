@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +30,9 @@ TOLERANCE = 5e-5  # nats of rounding error beyond which a table is computed in d
 
 class Noise(Part):
     """A PyMC likelihood, a faster form of it for training, and a fast table for decoding."""
+
+    correlated = False
+    stimulus_dependent = False
 
     def needs_positive_tuning(self) -> bool:
         raise NotImplementedError
@@ -85,3 +88,9 @@ class Noise(Part):
     def response_covariance(self, moments: Moments, exposure: float, units: np.ndarray) -> np.ndarray:
         """(point, unit, unit) the covariance of these units' responses."""
         raise NotImplementedError
+
+
+def richest(noises: Sequence[Noise]) -> int:
+    """The first of those that assume least: with correlations, then with ones that may vary."""
+    freedom = [(noise.correlated, noise.stimulus_dependent) for noise in noises]
+    return freedom.index(max(freedom))

@@ -116,7 +116,7 @@ class LimitedRange(Uniform):
 
     def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
         super().declare(p, design, residuals)
-        typical = design.space.extent.mean() / 6 if "preferred" in p else 0.7
+        typical = design.space.extent.mean() / 6 if "preferred" in p.slots else 0.7
         p.normal("correlation_length", np.log(typical), 1.0, log=True)
 
     def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:

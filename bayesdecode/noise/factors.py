@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_RANK = 20
 MAX_VARYING_FACTORS = 4
+MAX_COMMON_MODES = 8
 
 
 class Residuals:
@@ -70,21 +71,29 @@ class Factors(Piece):
     slots = {"loadings": Slot(("unit", "factor"))}
 
     def declare(self, p: Parameters, design: Design, residuals: Residuals) -> None:
-        guess, sd = residuals.loadings, residuals.sd[:, None]
+        guess = residuals.loadings / residuals.sd[:, None]
         p.dimension("factor", guess.shape[1])
-        size = np.log(np.sqrt(((guess / sd) ** 2).mean(0)) + 1e-3)
+        p.common_modes = guess[:, :MAX_COMMON_MODES]
+        if "loadings" in p.overrides:
+            p.supplied("loadings", ("unit", "factor"), residuals.loadings)
+            return
+        size = np.sqrt((guess**2).mean(0)) + 1e-3
         scale = p.normal(
-            "factor_scale", np.log(0.1), 1.0, ("factor",), guess=size, information=len(sd), log=True
+            "factor_scale",
+            np.log(0.1),
+            1.0,
+            ("factor",),
+            guess=np.log(size),
+            information=len(guess),
+            log=True,
         )
-        information = (residuals.seen / residuals.private_sd**2)[:, None] * _visibility(residuals)
-        p.normal(
-            "loadings",
-            0.0,
-            graphs.data(residuals.sd)[:, None] * scale,
-            ("unit", "factor"),
-            guess=guess,
-            information=information,
+        # As a product, so that one step in the scale moves a whole column.
+        precision = residuals.seen * (residuals.sd / residuals.private_sd) ** 2
+        information = precision[:, None] * _visibility(residuals) * size**2
+        pattern = p.normal(
+            "factor_pattern", 0.0, 1.0, ("unit", "factor"), guess=guess / size, information=information
         )
+        p.derived("loadings", pattern * scale * graphs.data(residuals.sd)[:, None], ("unit", "factor"))
 
     def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
         loadings = p["loadings"][None]

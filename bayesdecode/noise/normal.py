@@ -89,6 +89,7 @@ class MvNormal(Noise):
         )
         self.variance, self.correlation, self.covariance = variance, correlation, covariance
         self.has_formula = not isinstance(covariance, str)
+        self.correlated = rank != 0 or bool(correlation or self.shared) or covariance is not None
         if self._tied_to_mean() and transform not in ("auto", None):
             raise ValueError(
                 "A covariance that is tied to the mean describes raw responses: use transform=None."

@@ -20,7 +20,6 @@ from bayesdecode.plot import style
 from bayesdecode.plot.encoding import by_preference
 from bayesdecode.plot.series import MAX_SHOWN
 from bayesdecode.report.analysis import Analysis
-from bayesdecode.reports import is_correlated
 from bayesdecode.tuning import Tabulated
 
 # Each letter comes from the first of these that is installed and has it. DejaVu ships with Matplotlib.
@@ -184,7 +183,7 @@ def _encoding(analysis: Analysis) -> Iterator[Drawn]:
         within = "each condition" if plan.main.classes.volume is None else "bins of the stimulus"
         caption = f"Measured within {within}, for {which}, in the order of their preferred stimulus."
         yield Drawn("noise_correlation", "encoding", "Noise correlations", caption, [panel])
-        if any(map(is_correlated, decoder.members)):
+        if any(member.noise.correlated for member in decoder.members):
             panel = partial(plot.correlation_by_stimulus, decoder, units, label=plan.label)
             caption = f"The mean over the pairs of {which}."
             yield Drawn(

@@ -147,9 +147,11 @@ def _declare_weights(p: Parameters, design: Design, components: basis.Components
         weights = components.project(g, weight) + weights * (1 - shrinkage)
     else:
         p.constant("scale", noise, UNIT)
-    p.normal("offset", float(design.positive), 1.0, UNIT, guess=offset, information=precision)
+    p.normal("offset", float(design.positive), 1.0, UNIT, guess=offset, information=precision, of_mean=True)
     # Halfway, in logarithms, between tuning in proportion to a unit's rate and to its noise.
     scale = 0.3 * np.sqrt(noise / gain)
     strength = p.pooled("strength", scale, strength, 2 * (shrinkage**2).sum(1), least_spread=0.1)
     sigma = strength[:, None] * relative_sd
-    p.normal("weights", 0.0, sigma, ("unit", "component"), guess=weights, information=information)
+    p.normal(
+        "weights", 0.0, sigma, ("unit", "component"), guess=weights, information=information, of_mean=True
+    )
