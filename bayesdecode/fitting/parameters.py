@@ -146,7 +146,7 @@ class Parameters(dict[str, Any]):
         return self[name]
 
     def _common_error(self, name: str, dims: tuple[str, ...]) -> Any:
-        """A spare variable that shifts all units together, which a diagonal mass matrix cannot. It is a shear."""
+        """A shear by a spare variable that moves all units together, as a diagonal mass matrix cannot."""
         assert self.common_modes is not None
         self.dimension("common_mode", self.common_modes.shape[1])
         shift = self._standard(f"{name}_common", ("common_mode", *dims[1:]))
