@@ -155,7 +155,7 @@ def to_arviz(decoder: Decoder, draws: int | None, member: int | None) -> xr.Data
 
 
 def richest(decoder: Decoder) -> int:
-    """The member that assumes least about the noise."""
+    """The heaviest member that allows correlations, or else the heaviest."""
     return base.richest([member.noise for member in decoder.members])
 
 

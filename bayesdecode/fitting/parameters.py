@@ -15,6 +15,7 @@ from bayesdecode.parts import as_numbers
 
 UNIT = ("unit",)
 RING_WIDTH = 0.2
+COMMON_SLACK = 5.0  # the slow direction keeps 1 / (1 + slack²) of the common error's variance
 
 
 class Parameters(dict[str, Any]):
@@ -150,7 +151,7 @@ class Parameters(dict[str, Any]):
         assert self.common_modes is not None
         self.dimension("common_mode", self.common_modes.shape[1])
         shift = self._standard(f"{name}_common", ("common_mode", *dims[1:]))
-        pm.Potential(f"{name}_common_density", -0.5 * (shift**2).sum())
+        pm.Potential(f"{name}_common_density", -0.5 * ((shift / COMMON_SLACK) ** 2).sum())
         return data(self.common_modes) @ shift
 
     def _standard(self, name: str, dims: tuple[str, ...]) -> Any:

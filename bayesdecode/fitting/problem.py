@@ -76,13 +76,18 @@ class Problem:
     def sample(self, start: Approximation, settings: nuts.Sampling, seed: np.random.SeedSequence) -> Member:
         """Run NUTS and check it. A failed run is repeated once, more carefully, from its best chain."""
         rng, accept = np.random.default_rng(seed), settings.target_accept or self.tuning.target_accept
-        member, checks, restart = self._run(start, replace(settings, target_accept=accept), rng)
+        # Spare variables are slow to turn round, and nothing is gained by waiting for them.
+        depth = 5 if "common_mode" in self._parameters.model.coords else settings.max_depth
+        member, checks, restart = self._run(
+            start, replace(settings, target_accept=accept, max_depth=depth), rng
+        )
         if not checks.passed and settings.draws >= FEWEST_DRAWS_TO_REPEAT:
             # Longer trajectories help the few slow quantities far more than further draws would.
             depth = int(member.trace["sample_stats"].dataset["depth"].median()) + 1
-            accept = max(accept, 0.98) if checks.divergences else accept
+            careful = replace(settings, min_depth=depth, max_depth=depth + 1, target_accept=accept)
+            if checks.divergences:
+                careful = replace(careful, max_depth=depth + 2, target_accept=max(accept, 0.98))
             del member
-            careful = replace(settings, min_depth=depth, max_depth=depth + 2, target_accept=accept)
             member, checks, _ = self._run(restart, careful, rng)
         if not checks.passed:
             warnings.warn(f"{member.name}: {checks.advice()}", ConvergenceWarning, stacklevel=4)

@@ -32,7 +32,6 @@ class Noise(Part):
     """A PyMC likelihood, a faster form of it for training, and a fast table for decoding."""
 
     correlated = False
-    stimulus_dependent = False
 
     def needs_positive_tuning(self) -> bool:
         raise NotImplementedError
@@ -91,6 +90,5 @@ class Noise(Part):
 
 
 def richest(noises: Sequence[Noise]) -> int:
-    """The first of those that assume least: with correlations, then with ones that may vary."""
-    freedom = [(noise.correlated, noise.stimulus_dependent) for noise in noises]
-    return freedom.index(max(freedom))
+    """The first that allows correlations, or else the first of all."""
+    return int(np.argmax([noise.correlated for noise in noises]))

@@ -20,6 +20,7 @@ from bayesdecode.plot import style
 from bayesdecode.plot.encoding import by_preference
 from bayesdecode.plot.series import MAX_SHOWN
 from bayesdecode.report.analysis import Analysis
+from bayesdecode.reports import richest
 from bayesdecode.tuning import Tabulated
 
 # Each letter comes from the first of these that is installed and has it. DejaVu ships with Matplotlib.
@@ -185,7 +186,8 @@ def _encoding(analysis: Analysis) -> Iterator[Drawn]:
         yield Drawn("noise_correlation", "encoding", "Noise correlations", caption, [panel])
         if any(member.noise.correlated for member in decoder.members):
             panel = partial(plot.correlation_by_stimulus, decoder, units, label=plan.label)
-            caption = f"The mean over the pairs of {which}."
+            noise = decoder.members[richest(decoder)].noise
+            caption = f"The mean over the pairs of {which}. The model is {noise!r}."
             yield Drawn(
                 "correlation_by_stimulus", "encoding", "Correlation against the stimulus", caption, [panel]
             )
