@@ -41,18 +41,14 @@ def from_parameters(
         lacking, extra = sorted(set(slots) - set(values)), sorted(set(values) - set(slots))
         fault = f"It has no {', '.join(extra)}" if extra else f"Give {', '.join(lacking)} too"
         raise ValueError(f"The parameters of this model are {', '.join(slots)}. {fault}.")
-    units = _unit_labels(values, slots)
+    values, units = _aligned(values, slots, space)
     if "loadings" in values and np.ndim(values["loadings"]) == 1:
         values["loadings"] = np.asarray(values["loadings"])[:, None]
     sizes = _sizes(values, slots) | {"axis": space.ndim, "cell": space.size}
-    arrays = {}
-    for name, slot in slots.items():
-        value = (
-            values[name].loc[units]
-            if isinstance(values[name], pd.Series) and units is not None
-            else values[name]
-        )
-        arrays[name] = slot.dims, as_numbers(name, value, tuple(sizes[dim] for dim in slot.dims), slot)
+    arrays = {
+        name: (slot.dims, as_numbers(name, values[name], tuple(sizes[dim] for dim in slot.dims), slot))
+        for name, slot in slots.items()
+    }
     member = Member(
         space, tuning, noise, single_draw(arrays, pd.RangeIndex(sizes["unit"]) if units is None else units)
     )
@@ -62,14 +58,7 @@ def from_parameters(
 
 def from_curves(rates: Any, space: Space, floor: float | None) -> tuple[Member, bool, np.ndarray]:
     """A Poisson member from unit × grid rates, whether it is labelled, and the cells with no rates."""
-    labels = None
-    if isinstance(rates, xr.DataArray):
-        rates = rates.transpose("unit", ...) if "unit" in rates.dims else rates
-        labels = rates.indexes.get(rates.dims[0])
-        if rates.shape[1:] == space.shape:
-            rates = _on_grid(rates, space)
-    elif isinstance(rates, pd.DataFrame):
-        labels = None if isinstance(rates.index, pd.RangeIndex) else rates.index
+    rates, labels = _by_unit(rates, space)
     table = np.array(rates, float)
     if table.shape[1:] not in (space.shape, (space.size,)):
         remedy = (
@@ -141,14 +130,46 @@ def _with_given_structure(noise: MvNormal, values: dict[str, Any]) -> MvNormal:
     return noise
 
 
-def _unit_labels(values: dict[str, Any], slots: dict[str, Slot]) -> pd.Index | None:
+def _aligned(
+    values: dict[str, Any], slots: dict[str, Slot], space: Space
+) -> tuple[dict[str, Any], pd.Index | None]:
+    """Labelled values in one order of units and in the grid's order, and those units."""
+    aligned, units = dict(values), None
     for name, value in values.items():
-        if slots[name].dims[:1] == ("unit",):
-            if isinstance(value, pd.Series):
-                return value.index
-            if isinstance(value, xr.DataArray) and "unit" in value.indexes:
-                return value.indexes["unit"]
-    return None
+        dims = slots[name].dims
+        if dims[:1] != ("unit",) or not isinstance(value, pd.Series | pd.DataFrame | xr.DataArray):
+            continue
+        value, labels = _by_unit(value, space if "cell" in dims else None)
+        if labels is not None:
+            units = labels if units is None else units
+            if labels.has_duplicates or set(labels) != set(units):
+                raise ValueError(
+                    f"{name} must name each unit once, and the same units as the other parameters. Its "
+                    f"labels begin {labels[:5].tolist()}."
+                )
+            order = labels.get_indexer(units)
+            value = value[np.ix_(order, order)] if "other_unit" in dims else value[order]
+        aligned[name] = value
+    return aligned, units
+
+
+def _by_unit(value: Any, space: Space | None) -> tuple[np.ndarray, pd.Index | None]:
+    """An array with units first, and their labels. With a `space`, the other axes are its grid."""
+    if isinstance(value, pd.Series):
+        return value.to_numpy(), value.index
+    if isinstance(value, pd.DataFrame):
+        coords = {} if isinstance(value.index, pd.RangeIndex) else {"unit": value.index.to_numpy()}
+        if space and not space.continuous and set(value.columns) == set(space.coords["stimulus"].tolist()):
+            value = value.reindex(columns=space.coords["stimulus"])
+        value = xr.DataArray(value.to_numpy(), coords, ("unit", "column"))
+    if not isinstance(value, xr.DataArray) or not value.ndim:
+        return np.asarray(value), None
+    value = value.transpose("unit", ..., missing_dims="ignore")
+    if space and set(space.dims) < set(value.dims):
+        value = value.transpose(..., *space.dims)
+    if space and value.shape[1:] == space.shape:
+        value = _on_grid(value, space)
+    return value.values, value.indexes.get(value.dims[0])
 
 
 def _sizes(values: dict[str, Any], slots: dict[str, Slot]) -> dict[str, int]:

@@ -65,7 +65,7 @@ class Part:
 def as_numbers(name: str, value: Any, shape: tuple[int, ...], slot: Slot = ANY) -> np.ndarray:
     """A known value of a parameter, checked and spread over its dimensions."""
     try:
-        array = np.broadcast_to(np.asarray(value, float), shape)
+        array = np.broadcast_to(np.array(value, float), shape)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be one number, or numbers of shape {shape}.") from None
     wrong = ~(np.isfinite(array) & (array >= slot.low) & (array <= slot.high))

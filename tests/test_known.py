@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 from scipy.special import softmax
 
@@ -195,3 +196,26 @@ def test_a_posterior_does_not_change_with_the_array_it_came_from():
 def test_mistakes_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_labelled_parameters_are_matched_by_label():
+    preferred = pd.Series([0.0, 90.0, 180.0], list("abc"))
+    amplitude = pd.Series([3.0, 1.0, 2.0], list("cab")).rename_axis("unit").to_xarray()
+    known = ring(preferred=preferred, amplitude=amplitude).trace.posterior["amplitude"]
+    assert known.sel(unit=list("abc")).values.ravel().tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match="same units"):
+        ring(preferred=preferred, amplitude=amplitude[:2])
+
+
+def test_labelled_rates_are_matched_to_the_grid():
+    space = bd.Categories(["right", "left"])
+    rates = pd.DataFrame({"left": [20.0, 1.0], "right": [1.0, 20.0]}, ["a", "b"])
+    for decoder in (
+        bd.Decoder.from_tuning_curves(rates, space),
+        bd.Model(space, bd.tuning.PerCondition()).with_parameters(rate=rates),
+    ):
+        assert decoder.decode(pd.DataFrame({"b": [0], "a": [18]})).map.item() == "left"
+    plane = bd.Plane((0, 2), (0, 2), 2)
+    curves = xr.DataArray([[[1.0, 50.0], [1.0, 1.0]]], dims=("unit", "y", "x"))
+    table = bd.Decoder.from_tuning_curves(curves, plane).decode([[50]]).probability
+    assert table.sel(x=1.5, y=0.5) > 0.99
