@@ -279,7 +279,10 @@ class Categories(Space):
         values = values.ravel()
         position = {label: float(i) for i, label in enumerate(self.labels.tolist())}
         points = np.array([position.get(value, np.nan) for value in values.tolist()])
-        unknown = pd.unique(values[np.isnan(points) & ~pd.isna(values)]).tolist()
+        # Labels such as [0, 45, "blank"] are all kept as text.
+        unmatched = np.isnan(points) & ~pd.isna(values)
+        points[unmatched] = [position.get(str(value), np.nan) for value in values[unmatched]]
+        unknown = pd.unique(values[unmatched & np.isnan(points)]).tolist()
         if unknown:
             raise ValueError(
                 f"The stimuli {_brief(unknown)} are not among {self!r}. Add them, or mark them as missing."

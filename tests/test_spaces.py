@@ -71,3 +71,8 @@ def test_rows_taken_from_a_series_are_not_false_neighbours():
 def test_mistakes_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_categories_may_mix_numbers_and_words():
+    points = bd.Categories([0, 45, "None"]).to_points([45, "None", None, 0])
+    np.testing.assert_array_equal(points[:, 0], [1, 2, np.nan, 0])
