@@ -41,14 +41,20 @@ def analyze_all(args: argparse.Namespace, runs: list[argparse.Namespace]) -> Non
 def _plan(args: argparse.Namespace, several: bool) -> Plan:
     try:
         data, model = data_and_model(args)
-        name = str(data.attrs["stimulus"])
-        label = args.label or (name.capitalize() if name.isalpha() and name.islower() and name[1:] else name)
+        label = args.label or _label(data.attrs)
         options = fit_options(model, argparse.Namespace(**vars(args) | {"quiet": True}))
         return Plan(data, model, label, args.folds, args.seed, options)
     except ValueError as error:
         if several and args.data.name not in str(error):
             raise ValueError(f"{args.data}: {error}") from error
         raise
+
+
+def _label(attrs: dict) -> str:
+    name, unit = str(attrs["stimulus"]), attrs.get("stimulus_unit")
+    name = name.capitalize() if name.isalpha() and name.islower() and name[1:] else name
+    # Figures know the unit of an angle from its period, and write it as a symbol.
+    return f"{name} ({unit})" if unit and "period" not in attrs else name
 
 
 def _report(analysis: Analysis, args: argparse.Namespace) -> None:

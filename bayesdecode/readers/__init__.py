@@ -91,7 +91,7 @@ def read(
         (trial, unit) responses, with the coordinates `stimulus` (or `x` and `y`), `duration`, `segment`,
         `group` and `time` as they apply, and one for every other per-trial variable. `attrs` holds
         "account", which says what was read and what was left out, and "stimulus" (its name in the file)
-        and "period" where there are any.
+        and its "period" and "stimulus_unit" where there are any.
     """
     if decimal not in (None, ".", ",") or trial_axis not in (None, 0, 1):
         raise ValueError(f"{option('decimal')} is '.' or ',', and {option('trial_axis')} is 0 or 1.")

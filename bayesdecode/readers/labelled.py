@@ -96,6 +96,8 @@ def assemble(values: np.ndarray, labels: Any, variables: pd.DataFrame, request: 
         array.attrs["stimulus"] = re.sub(r"^(.*)\[0\],\1\[1\]$", r"\1", ",".join(stimulus))
     if request.period is not None:
         array.attrs["period"] = float(request.period)
+    if request.stimulus_unit is not None:
+        array.attrs["stimulus_unit"] = request.stimulus_unit
     if others:
         request.notes.append(f"Not units, kept as trial variables: {listing(others, 40)}.")
     for role, meaning in (("segment", "Stretches of consecutive bins"), ("group", "Groups of trials")):

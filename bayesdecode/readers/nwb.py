@@ -18,6 +18,7 @@ from bayesdecode.readers.names import find, listing, matches, stimulus_names
 from bayesdecode.readers.request import Request, opened_as, option, require
 
 PERIODS = {"radians": 2 * np.pi, "radian": 2 * np.pi, "degrees": 360.0, "degree": 360.0}
+NO_UNIT = ("", "n/a", "n.a.", "na", "none", "unknown")  # NWB requires the field
 
 
 def read_nwb(path: Path, events: pd.DataFrame | None, request: Request) -> xr.DataArray:
@@ -120,6 +121,8 @@ def _samples(series: Any, name: str, request: Request) -> tuple[pd.DataFrame, Re
     values = np.squeeze(series.get_data_in_units() if numeric else series.data[:])
     if request.period is None and values.ndim == 1 and series.parent.neurodata_type == "CompassDirection":
         request = replace(request, period=PERIODS.get(series.unit.lower()))
+    if numeric and series.unit.strip().lower() not in NO_UNIT:
+        request = replace(request, stimulus_unit=series.unit.strip())
     request.notes.append(f"Tracking: the series {series.name}, in {series.unit}.")
     return per_trial({name: values, "time": np.asarray(series.get_timestamps())}, request)
 

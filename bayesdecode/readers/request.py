@@ -17,6 +17,7 @@ class Request:
     """The arguments of `read`, which documents them.
 
     `known_units` and `labelled` are those of its `decoder`. `expected_stimulus` is one that is not required.
+    `stimulus_unit` is what the file says the stimulus is measured in.
     """
 
     stimulus: str | None = None
@@ -30,6 +31,7 @@ class Request:
     known_units: pd.Index | None = None
     labelled: bool = False
     expected_stimulus: str | None = None
+    stimulus_unit: str | None = None
     sheet: str | None = None
     decimal: str | None = None
     trial_axis: int | None = None

@@ -116,3 +116,11 @@ def test_nwb_series(nwb):
     heading = bd.read(nwb, "heading", bin_width=1, intervals="epochs")
     np.testing.assert_allclose(heading.stimulus, [150, 250])
     assert heading.attrs["period"] == 360
+
+
+def test_nwb_series_gives_reports_its_unit(nwb):
+    from bayesdecode.cli.analyses import _label
+
+    place, heading = (bd.read(nwb, name, bin_width=1).attrs for name in ("position", "heading"))
+    assert (place["stimulus_unit"], heading["stimulus_unit"]) == ("meters", "degrees")
+    assert (_label(place), _label(heading)) == ("Position (meters)", "Heading")
