@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -50,12 +51,8 @@ class Model:
                 if not isinstance(part, kind):
                     raise ValueError(f"Expected a part such as bayesdecode.{example}, but got {part!r:.60}.")
                 part.check(self.space)
-        if (
-            self.tuning
-            and self.noise
-            and (both := set(self.tuning.slots(self.space)) & set(self.noise.slots(self.space)))
-        ):
-            raise ValueError(f"The tuning and the noise both have a parameter {min(both)!r}. Rename one.")
+        if self.noise:
+            self._check_names(self.noise)
         if isinstance(self.prior, type) or not hasattr(self.prior, "learn"):
             as_prior(self.prior, self.space)
 
@@ -73,7 +70,7 @@ class Model:
         tune: int = 200,
         target_accept: float | None = None,
         method: str = "nuts",
-        seed: int | None = None,
+        seed: int | np.random.Generator | None = None,
         progressbar: bool = True,
     ) -> Decoder:
         """Sample the parameters given training trials, check the sampler, and calibrate.
@@ -97,7 +94,8 @@ class Model:
         given = as_trials(
             responses, stimulus, self.space, duration=duration, groups=groups, segments=segments
         )
-        trials = self._checked(given)
+        # The decoder learns from its trials later too, and must not change with the user's arrays.
+        trials = deepcopy(self._checked(given))
         prior = as_prior(self.prior, self.space, given)
         parts = candidates.tunings(self.space, self.tuning), candidates.noises(trials, self.noise)
         members, corrector, scores = fit_members(
@@ -108,7 +106,7 @@ class Model:
             calibrate=calibrate,
             method=method,
             sampling=sampling,
-            seed=seed,
+            seed=int(seed.integers(2**63)) if isinstance(seed, np.random.Generator) else seed,
         )
         labelled, left_out = trials.units is not None, len(given) - len(trials)
         decoder = Decoder(members, prior, corrector, labelled=labelled, scores=scores, n_left_out=left_out)
@@ -162,9 +160,15 @@ class Model:
             raise ValueError(
                 "Every training trial has the same stimulus. Tuning needs at least two different ones."
             )
-        if self.noise:
-            self.noise.settled(trials).check_responses(trials)
+        for noise in candidates.noises(trials, self.noise):
+            self._check_names(noise)
+            noise.check_responses(trials)
         return trials
+
+    def _check_names(self, noise: Noise) -> None:
+        taken = {*noise.slots(self.space), *noise.reserved}
+        if self.tuning and (both := taken.intersection(self.tuning.slots(self.space))):
+            raise ValueError(f"The tuning and {noise!r} both have a parameter {min(both)!r}. Rename yours.")
 
 
 def fit(responses: Any, stimulus: Any, space: Space, *, prior: Any = None, **options: Any) -> Decoder:

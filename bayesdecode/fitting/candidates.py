@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesdecode.noise import MvNormal, NegativeBinomial, Noise, Normal
+from bayesdecode.noise.counts import MAX_COUNT
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
 from bayesdecode.tuning import Gaussian, PerCondition, Smooth, Tuning, VonMises
@@ -24,7 +25,7 @@ def tunings(space: Space, given: Tuning | None) -> list[Tuning]:
 
 def noises(trials: Trials, given: Noise | None) -> list[Noise]:
     """For counts, the first can scale to any window."""
-    counts = trials.are_counts()
+    counts = trials.are_counts() and np.fmax.reduce(trials.values, axis=None) <= MAX_COUNT
     found: list[Noise] = [given or (NegativeBinomial() if counts else Normal())]
     if not given and trials.n_units > 1 and not (counts and np.nanmean(trials.values) < SPARSE):
         found += [MvNormal(), MvNormal(transform="asinh")]

@@ -21,7 +21,7 @@ from bayesdecode.member import Member
 from bayesdecode.noise import Noise
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
-from bayesdecode.tuning import Tuning
+from bayesdecode.tuning import Custom, Tuning
 
 STEPS = 200
 FEWEST_DRAWS_TO_REPEAT = 200  # with fewer, the user has asked for a quick look
@@ -108,7 +108,8 @@ class Problem:
 
     def _member(self, positions: np.ndarray, stats: xr.Dataset | None) -> Member:
         p, values = self._parameters, self._density.expand(positions)
-        if self.space.period and "preferred" in values:
+        # The user's own formula need not be periodic in a parameter of this name, nor in these units.
+        if self.space.period and "preferred" in values and not isinstance(self.tuning, Custom):
             centre = self.space.mean(values["preferred"], axis=(0, 1))  # type: ignore[attr-defined]
             values["preferred"] = centre + self.space.difference(values["preferred"], centre)
         dims = {

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 LEAST_RATE = 1e-12
 LEAST_DISPERSION = 1e-7
 MAX_COUNT = 1_000_000
+MAX_FACTORS = 1000  # of a rising factorial, past which the gamma function is faster
 
 
 class Poisson(Noise):
@@ -125,9 +126,12 @@ class NegativeBinomial(Poisson):
         rate = curve(data(design.points[keys[:, 0].astype(int)])) + LEAST_RATE
         odds = rate * dispersion * data(keys[:, 1])[:, None]
         # Γ(r + size) / Γ(size) is the product of size + j over j < r.
-        unit, step, times = map(data, _exceedances(design.values))
-        rising = times * pt.log(size[unit] + step)
-        return rising.sum() + (totals * pt.log(odds) - (totals + repeats * size) * pt.log(1 + odds)).sum()
+        unit, step, times = map(data, _exceedances(design.values.clip(max=MAX_FACTORS)))
+        rising = (times * pt.log(size[unit] + step)).sum()
+        if (large := design.values > MAX_FACTORS).any():
+            own = size[data(np.nonzero(large)[1])]
+            rising += (pt.gammaln(own + data(design.values[large])) - pt.gammaln(own + MAX_FACTORS)).sum()
+        return rising + (totals * pt.log(odds) - (totals + repeats * size) * pt.log(1 + odds)).sum()
 
 
 def _mean_and_dispersion(moments: Moments, exposure: Any) -> list[Any]:

@@ -53,6 +53,8 @@ class MvNormal(Noise):
         "shared": [],
     }
 
+    reserved = ("reference", "origin", "stretch", "tails", "noise_floor")
+
     def __init__(
         self,
         rank: int | None = None,
@@ -158,9 +160,9 @@ class MvNormal(Noise):
         values, weight = self._transformed(p, design)
         one, none = TRANSFORMS[self.transform].forward(np.array([[1.0], [0.0]]), _numbers(p))
         step = counts * (one - none) / np.sqrt(weight.mean())
-        residuals = Residuals(design, values, weight, step, self.rank if self._has_factors() else 0)
+        residuals = Residuals(design, values, weight, step, self.rank if self.has_factors() else 0)
         if self.covariance is None and not {"sigma", "fano"} & set(self.priors):
-            p.constant("floor", residuals.floor, ("unit",))
+            p.constant("noise_floor", residuals.floor, ("unit",))
         for piece in self._pieces():
             piece.declare(p, design, residuals)
         if "tails" in self.priors:
@@ -175,7 +177,7 @@ class MvNormal(Noise):
         moments = {name: p[name] for name in ("origin", "stretch", "tails") if name in p}
         moments["reference"] = p["reference"] if "reference" in p else graphs.data(1.0)
         moments["mean"] = TRANSFORMS[self.transform].centre(moments["reference"] * curve(points), p)
-        moments["diagonal"] = sigma.diagonal + p["floor"] ** 2 if "floor" in p else sigma.diagonal
+        moments["diagonal"] = sigma.diagonal + p["noise_floor"] ** 2 if "noise_floor" in p else sigma.diagonal
         return moments | ({"loadings": sigma.loadings()} if sigma.columns else {})
 
     def distribution(self, moments: Moments, exposure: Any) -> Any:
@@ -284,7 +286,7 @@ class MvNormal(Noise):
     def _tied_to_mean(self) -> bool:
         return self.variance == "proportional" or bool(self.shared)
 
-    def _has_factors(self) -> bool:
+    def has_factors(self) -> bool:
         structured = self.correlation or self.shared or self.covariance is not None
         return not structured if self.rank is None else self.rank > 0
 
@@ -295,9 +297,9 @@ class MvNormal(Noise):
             chosen: list[pieces.Piece] = [pieces.Written(self.covariance)]
         else:
             chosen = [pieces.Variance() if self.variance == "free" else pieces.ProportionalVariance()]
-        chosen += [Dependence(self._has_factors())] if self.stimulus_dependent else []
+        chosen += [Dependence(self.has_factors())] if self.stimulus_dependent else []
         chosen += [pieces.CORRELATIONS[self.correlation]] if self.correlation else []
-        chosen += [Factors()] if self._has_factors() else []
+        chosen += [Factors()] if self.has_factors() else []
         return chosen + [pieces.SHARED[name] for name in self.shared]
 
 

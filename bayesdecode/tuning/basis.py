@@ -66,7 +66,9 @@ class Components:
         gram = (seen.T * weight) @ seen
         # A little of the whole space orders the components that the training stimuli cannot see.
         rotation = np.linalg.eigh(gram + 1e-3 * whole.T @ whole / len(whole))[1][:, ::-1]
-        rotation = rotation / np.sqrt(max(np.trace(gram), 1e-12))
+        # An inner fold may hold a single stimulus, and then only the whole space can give the scale.
+        variance = np.trace(gram) if len(trained) > 1 else (whole**2).sum(1).mean()
+        rotation = rotation / np.sqrt(max(variance, 1e-12))
         self.mixing = scales[:, None] * rotation
         self.centre, self.values = mean @ self.mixing, seen @ rotation
         self.energy, self.reach = weight @ self.values**2, ((whole @ rotation) ** 2).mean(0)

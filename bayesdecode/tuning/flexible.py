@@ -58,7 +58,8 @@ class Smooth(Tuning):
         roughness = p.normal("roughness", 0.0, p.normal("roughness_spread", -0.5, 0.5, log=True), UNIT)
         emphasis = p.normal("emphasis", 0.0, 0.5, ("component",), log=True)
         # Its typical level is left to `strength`, or the two would trade against each other.
-        share = graphs.data(components.energy**0.5 / (components.energy**0.5).sum())
+        size = components.energy**0.5 + 1e-300
+        share = graphs.data(size / size.sum())
         emphasis = emphasis / pt.exp((share * pt.log(emphasis)).sum())
         _declare_weights(p, design, components, emphasis * pt.exp(roughness[:, None] * graphs.data(fineness)))
 
