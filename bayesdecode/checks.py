@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,8 +11,11 @@ import pandas as pd
 
 from bayesdecode import export, generative, reports
 from bayesdecode.fitting.design import cluster, mean_by, sum_by
+from bayesdecode.member import Member
+from bayesdecode.noise import MvNormal, NegativeBinomial
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
+from bayesdecode.tuning import PerCondition, Smooth
 
 if TYPE_CHECKING:
     from bayesdecode.decoder import Decoder
@@ -31,38 +35,30 @@ class Assumption(NamedTuple):
     too_low: str = ""
 
 
-VARYING = "Try NegativeBinomial noise on counts, variance='proportional' or stimulus_dependent=True."
-CORRELATED = "Try MvNormal(), or a higher rank, with no fixed structure."
 ASSUMPTIONS = {
-    "tuning": Assumption(
-        0.4, "Mean responses depart from the tuning curves. Try Smooth or PerCondition tuning."
-    ),
+    "tuning": Assumption(0.4, "Mean responses depart from the tuning curves."),
     "fano_factor": Assumption(
-        0.1,
-        "Responses vary more than the model allows. Try NegativeBinomial or MvNormal noise.",
-        "Responses vary less than the model expects. Try Normal(transform='sqrt') or MvNormal noise.",
+        0.1, "Responses vary more than the model allows.", "Responses vary less than the model expects."
     ),
     "variance_trend": Assumption(
         0.05,
-        f"Variance rises with the mean more than the model allows. {VARYING}",
-        "Variance rises with the mean less than the model expects. Try MvNormal(stimulus_dependent=True).",
+        "Variance rises with the mean more than the model allows.",
+        "Variance rises with the mean less than the model expects.",
     ),
     "mean_correlation": Assumption(
         0.01,
-        f"Units are more correlated than the model allows. {CORRELATED}",
-        f"Units are less correlated than the model expects. {CORRELATED}",
+        "Units are more correlated than the model allows.",
+        "Units are less correlated than the model expects.",
     ),
-    "pair_correlations": Assumption(0.003, f"Pairs of units have correlations that it misses. {CORRELATED}"),
-    "correlation_change": Assumption(
-        0.1,
-        "Correlations change with the stimulus more than it allows. Try MvNormal(stimulus_dependent=True).",
-    ),
+    "pair_correlations": Assumption(0.003, "Pairs of units have correlations that it misses."),
+    "correlation_change": Assumption(0.1, "Correlations change with the stimulus more than it allows."),
     "next_trial": Assumption(
-        0.05,
-        "Noise runs on from one row to the next, which also inflates the tuning misfit. No noise model "
-        "covers this: keep calibrate=True, and cross-validate with segments= or groups=.",
+        0.05, "Noise runs on from one row to the next, which also inflates the tuning misfit."
     ),
 }
+NO_REMEDY = (
+    "No other built-in model covers this: keep calibrate=True, and cross-validate with segments= or groups=."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,11 +68,13 @@ class Checks:
     Attributes:
         table: For each statistic, `observed`, `replicated`, their difference as `z`, and `passed`.
         by_unit: Each unit's `tuning` misfit and `fano_factor`, observed and replicated.
+        advice: For each failed statistic, what is wrong and what to try.
     """
 
     model: str
     table: pd.DataFrame
     by_unit: pd.DataFrame
+    advice: dict[str, str]
 
     @property
     def failed(self) -> list[str]:
@@ -88,9 +86,7 @@ class Checks:
 
     def __repr__(self) -> str:
         lines = [f"Checks of {self.model}", self.table.to_string(float_format="{:.3f}".format)]
-        for name in self.failed:
-            own = ASSUMPTIONS[name]
-            lines.append(f"{name}: {own.too_high if self.table['z'][name] > 0 else own.too_low}")
+        lines += [f"{name}: {text}" for name, text in self.advice.items()]
         return "\n".join(lines if self.failed else [*lines, "No assumption is seen to fail."])
 
 
@@ -131,7 +127,41 @@ def check(decoder: Decoder, trials: Trials, member: int | None, seed: Any) -> Ch
     ]
     columns = ["tuning", "fano_factor", "tuning_replicated", "fano_factor_replicated"]
     means = np.vstack([np.mean([units for _, units in each], 0) for each in (observed, replicated)])
-    return Checks(own.name, table, pd.DataFrame(means.T, decoder.units.rename("unit"), columns))
+    failed, counts = table["z"][~table["passed"]], trials.are_counts()
+    advice = {name: _advice(name, z > 0, own, counts) for name, z in failed.items()}
+    return Checks(own.name, table, pd.DataFrame(means.T, decoder.units.rename("unit"), columns), advice)
+
+
+def _advice(name: str, too_high: bool, member: Member, counts: bool) -> str:
+    """The fault in words, and those of its remedies that the model does not have already."""
+    noise = member.noise
+    normal = noise if isinstance(noise, MvNormal) else None
+    flexible = "Smooth tuning" if member.space.metric else "PerCondition tuning"
+    dispersed = {"NegativeBinomial noise": counts and too_high and not isinstance(noise, NegativeBinomial)}
+    varying = {
+        "MvNormal(stimulus_dependent=True)": not (normal and normal.stimulus_dependent and normal.correlated)
+    }
+    factors = bool(normal and normal.has_factors())
+    correlated = {"MvNormal() with no fixed structure": not factors, "a higher rank": factors}
+    remedies: dict[str, Mapping[str, Any]] = {
+        "tuning": {flexible: not isinstance(member.tuning, Smooth | PerCondition)},
+        "fano_factor": dispersed
+        | {"MvNormal noise": not normal, "heavy_tails=True": normal and too_high and not normal.heavy_tails},
+        "variance_trend": dispersed
+        | {
+            "variance='proportional'": normal
+            and too_high
+            and normal.variance == "free"
+            and not normal.transform
+        }
+        | varying,
+        "mean_correlation": correlated,
+        "pair_correlations": correlated,
+        "correlation_change": varying,
+    }
+    new = " or ".join(remedy for remedy, is_new in remedies.get(name, {}).items() if is_new)
+    fault = ASSUMPTIONS[name].too_high if too_high else ASSUMPTIONS[name].too_low
+    return f"{fault} Try {new}." if new else f"{fault} {NO_REMEDY}"
 
 
 class _Statistics:

@@ -81,3 +81,11 @@ def test_loo_takes_the_trial_as_its_unit_and_prefers_the_right_noise():
     plain, right = az.loo(tree), az.loo(fit(counts, bd.noise.NegativeBinomial()).to_arviz())
     assert plain.n_data_points == 480 and right.elpd > plain.elpd + 100
     assert decoder.to_arviz(draws=10)["posterior"].sizes["draw"] == 10
+
+
+def test_a_model_is_not_advised_to_be_what_it_is():
+    rng, stimulus = np.random.default_rng(0), STIMULUS[:120]
+    model = bd.Model(CIRCLE, bd.tuning.Smooth(), bd.noise.MvNormal(1))
+    decoder = model.fit(shared(rng, 0)[:120], stimulus, method="vi", calibrate=False, draws=20, seed=0)
+    advice = decoder.check((shared(rng, 2) + 5 * np.cos(3 * ANGLE))[:120], stimulus).advice
+    assert "Try" not in advice["tuning"] and advice["mean_correlation"].endswith("Try a higher rank.")
