@@ -16,6 +16,7 @@ from bayesdecode import generative, known, reports, storage
 from bayesdecode.calibrating.corrector import Corrector
 from bayesdecode.calibrating.inner import Correction
 from bayesdecode.calibration import Calibration
+from bayesdecode.idle import idle_units, without
 from bayesdecode.member import Member
 from bayesdecode.posterior import Posterior
 from bayesdecode.priors import Prior, as_prior
@@ -59,6 +60,7 @@ class Decoder:
         self.labelled, self.scores, self.n_left_out = labelled, dict(scores or {}), n_left_out
         self.excluded, self.needs_duration = excluded, needs_duration
         self.units: pd.Index = members[0].units
+        self._idle = np.zeros(len(self.units), bool) if self.training is None else idle_units(self.training)
 
     @staticmethod
     def from_tuning_curves(
@@ -155,7 +157,7 @@ class Decoder:
             raise ValueError("Under a random walk, decode bins of very different widths in separate calls.")
         rows = [np.flatnonzero(windows == window) for window in np.unique(windows)]
         parts = [
-            self._posterior(trials.take(r), _on_rows(prior, r, len(trials)), windows[r[0]], calibrate)
+            self._posterior(trials.take(r), prior.take(r, len(trials)), windows[r[0]], calibrate)
             for r in rows
         ]
         return Posterior.concat(parts, np.concatenate(rows))
@@ -216,7 +218,7 @@ class Decoder:
     ) -> xr.DataArray:
         """(chain, draw, stimulus, unit, other_unit) the covariance of the responses in one trial.
 
-        As for `tuning`, but the default `member` is the one that assumes least about the noise.
+        As for `tuning`, but the default `member` is the heaviest one with correlations.
         """
         return reports.covariance(self, stimulus, duration, units, draws, member)
 
@@ -274,7 +276,7 @@ class Decoder:
         )
         for noise in {type(member.noise): member.noise for member in self.members}.values():
             noise.check_responses(trials)
-        return self.with_duration(trials)
+        return self.with_duration(without(trials, self._idle))
 
     def with_duration(self, trials: Trials) -> Trials:
         """Fill in the trained window, unless that could change the scale in silence."""
@@ -335,9 +337,3 @@ class Decoder:
         correction = self.corrector.correction(window, prior, calibrate)
         table = PooledTable(self.members, correction.weights, trials, self.excluded)
         return prior.posterior(table, trials, correction.calibration, correction.path)
-
-
-def _on_rows(prior: Prior, rows: np.ndarray, n: int) -> Prior:
-    if prior.values is None or len(prior.values) != n:
-        return prior
-    return Prior(prior.space, prior.values[rows], prior.source, prior.name)

@@ -70,6 +70,13 @@ class Prior:
                 "per trial, or a single row for all."
             )
 
+    def take(self, rows: np.ndarray, n: int) -> Prior:
+        """The prior of these rows out of n trials."""
+        self.check_rows(n)
+        if self.values is None or len(self.values) == 1:
+            return self
+        return Prior(self.space, self.values[rows], self.source, self.name)
+
     def to_dataset(self) -> xr.Dataset:
         arrays = {} if self.values is None else {"log_density": (("prior_row", "cell"), self.values)}
         return xr.Dataset(arrays, attrs={"kind": "grid", "name": self.name})

@@ -106,3 +106,23 @@ def test_fit_finds_the_correlations_and_shuffled_labels_say_nothing():
     assert (decoder.decode(signals()).map == labels).mean() > 0.88
     blind = bd.fit(signals(), rng.permutation(labels), space, **QUICK)
     assert np.abs(blind.decode(signals()).probability - 0.5).mean() < 0.05
+
+
+def test_a_prior_that_training_did_not_follow_changes_no_calibration():
+    stimulus = np.random.default_rng(0).uniform(0, 360, 60)
+    counts, narrow = record(population(8), stimulus), np.exp(-0.5 * ((CIRCLE.axes[0] - 180) / 15) ** 2)
+    plain, given = (
+        bd.Model(CIRCLE, VonMises(), Poisson(), prior).fit(counts, stimulus, duration=0.5, **QUICK)
+        for prior in (None, narrow)
+    )
+    assert given.calibration == plain.calibration and given.scores == plain.scores
+    # Nor does the prior of the first decode in a new window decide the correction of later ones.
+    given.decode(counts // 3, duration=0.2)
+    first, second = (each.decode(counts // 3, duration=0.2, prior="flat") for each in (plain, given))
+    np.testing.assert_array_equal(first.width, second.width)
+
+
+def test_a_flat_table_has_no_information_beyond_the_prior():
+    log_prior = -np.linspace(0, 5, 72)[None]
+    loss = HeldOutLoss(CIRCLE, [np.zeros((20, 72))], np.linspace(0, 90, 20)[:, None], log_prior)
+    assert loss.bits_alone() == pytest.approx([0], abs=1e-5)

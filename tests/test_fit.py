@@ -188,3 +188,63 @@ def test_saved_custom_decoder_decodes_without_its_code_or_pymc(tmp_path):
     )
     assert float(done.stdout) == decoder.decode([[5, 9, 14]]).map.item()
     assert repr(bd.load(tmp_path / "decoder.nc")).replace("Custom()", "Custom(k=…)") == repr(decoder)
+
+
+@pytest.mark.parametrize("dead", [np.nan, 0.0])
+def test_a_unit_that_training_showed_nothing_of_is_marginalised(dead):
+    stimulus = np.tile(np.arange(6) * 60.0, 10)
+    signals, new = (record(population(8), stimulus, seed=seed) + 500.5 for seed in (0, 1))
+    signals[:, 0] = dead
+    decoder = bd.Model(CIRCLE, Smooth(), Normal()).fit(signals, stimulus, **EXACT)
+    assert error(decoder.decode(new), stimulus).mean() < 20
+    absent = np.where(np.arange(8) == 0, np.nan, new)
+    np.testing.assert_array_equal(decoder.decode(new).probability, decoder.decode(absent).probability)
+
+
+def test_a_unit_seen_in_one_inner_fold_alone_does_not_spoil_the_calibration():
+    stimulus = np.random.default_rng(0).uniform(0, 360, 60)
+    signals = record(population(8), stimulus, duration=2) + 500.5
+    signals[10:, 0] = np.nan
+    decoder = bd.Model(CIRCLE, Smooth(), Normal()).fit(signals, stimulus, **QUICK)
+    assert decoder.calibration.exponent > 0.4 and decoder.calibration.tail < 0.3
+
+
+def test_custom_parameters_mean_only_what_the_function_says():
+    def curve(s, floor, preferred):  # in radians, on a circle of degrees
+        return floor + 5 * pm.math.cos(s * np.pi / 180 - preferred)
+
+    stimulus, angles = np.tile(np.arange(6) * 60.0, 10), np.array([-1.0, 0.5, 2.0])
+    signals = np.random.default_rng(0).normal(100 + 5 * np.cos(np.radians(stimulus)[:, None] - angles))
+    tuning = Custom(curve, floor=pm.Normal.dist(100, 10), preferred=pm.Normal.dist(0, 2))
+    decoder = bd.Model(CIRCLE, tuning, Normal()).fit(signals, stimulus, **EXACT)
+    np.testing.assert_allclose(decoder.trace.posterior["preferred"].mean(("chain", "draw")), angles, atol=0.2)
+    assert decoder.decode(signals).width.mean() < 15
+    for name in ("sigma", "reference"):
+        clashing = Custom(lambda s, **values: s, **{name: 1.0})
+        with pytest.raises(ValueError, match=f"parameter '{name}'. Rename"):
+            bd.Model(CIRCLE, clashing).fit(signals, stimulus)
+
+
+def test_one_of_two_stimuli_shown_once():
+    stimulus = np.r_[np.zeros(11), 90]
+    counts = record(population(8), stimulus, duration=2)
+    decoder = bd.Model(CIRCLE, Smooth(), Poisson()).fit(counts, stimulus, **QUICK)
+    assert (error(decoder.decode(counts[:11]), 0) < 45).all()
+
+
+def test_large_whole_numbers_are_fitted():
+    stimulus, rng = np.tile([0.0, 180.0], 30), np.random.default_rng(0)
+    counts = rng.poisson(np.where(stimulus[:, None], [900, 2e5], [1200, 1e5]) * rng.gamma(50, 0.02, (60, 2)))
+    space = bd.Categories([0.0, 180.0])
+    decoder = bd.Model(space, noise=NegativeBinomial()).fit(counts, stimulus, **EXACT)
+    np.testing.assert_allclose(decoder.trace.posterior["dispersion"].mean(("chain", "draw")), 0.02, rtol=0.4)
+    signal = 100 * counts[:, 1:]  # such as summed pixels, and past any count
+    assert (bd.Model(space).fit(signal, stimulus, **EXACT).decode(signal).map == stimulus).mean() > 0.9
+
+
+def test_a_fit_takes_a_generator_and_keeps_its_own_trials():
+    stimulus = np.tile(np.arange(6) * 60.0, 5)
+    counts, model = record(population(8), stimulus), bd.Model(CIRCLE, Smooth(), Poisson())
+    first, second = (model.fit(counts, stimulus, **EXACT | {"seed": np.random.default_rng(1)}) for _ in "ab")
+    np.testing.assert_array_equal(first.decode(counts).map, second.decode(counts).map)
+    assert not np.shares_memory(first.training.values, counts)

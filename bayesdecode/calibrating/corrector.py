@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdecode.calibrating.inner import Correction, InnerFolds
+from bayesdecode.calibrating.inner import Correction, InnerFolds, describes_training
 from bayesdecode.noise import Noise
 from bayesdecode.priors import Prior
 from bayesdecode.trials import Trials
@@ -53,7 +53,7 @@ class Corrector:
         walk = hasattr(prior, "log_marginals")
         if not window and not walk:
             return self.base
-        key = f"{window:g} s" + (f", {prior}" if walk else "")
+        key = f"{window:g} s" + (f", {prior}" if walk or describes_training(prior) else "")
         if key not in self.learned:
             self.learned[key] = self._learn(self.inner, window, prior, walk, weights)
         return self.learned[key]

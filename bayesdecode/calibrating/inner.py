@@ -11,8 +11,9 @@ from bayesdecode import folds
 from bayesdecode.calibrating import windows
 from bayesdecode.calibrating.objective import HeldOutLoss, affordable_rows, evenly
 from bayesdecode.calibration import Calibration
+from bayesdecode.idle import idle_units, without
 from bayesdecode.noise.base import Moments, Noise
-from bayesdecode.priors import Prior
+from bayesdecode.priors import Empirical, Prior
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
 
@@ -54,16 +55,16 @@ class InnerFolds:
 
     def loss(self, prior: Prior, seconds: float | None = None) -> HeldOutLoss:
         """For independent trials, in the trained window or in one of `seconds`."""
-        parts = [self._in_window(self.trials.take(rows), seconds, in_order=False) for rows in self.tests]
+        parts = [self._in_window(self._tested(rows), seconds, in_order=False) for rows in self.tests]
         most = max(1, affordable_rows(self.space.size) // len(parts))
         parts = [part.take(evenly(len(part), most)) for part in parts]
         tables = [np.concatenate(self._tables(model, parts)) for model in range(len(self.noises))]
-        shared = prior.values if prior.values is not None and len(prior.values) == 1 else None
-        return HeldOutLoss(self.space, tables, np.concatenate([part.points for part in parts]), shared)
+        log_prior = prior.values if describes_training(prior) else None
+        return HeldOutLoss(self.space, tables, np.concatenate([part.points for part in parts]), log_prior)
 
     def for_walk(self, prior: Prior, plain: Correction, seconds: float | None) -> Correction:
         """With the walk in force: the map of each bin's table, then that of the smoothed result."""
-        parts = [self._in_window(self.trials.take(rows), seconds, in_order=True) for rows in self.tests]
+        parts = [self._in_window(self._tested(rows), seconds, in_order=True) for rows in self.tests]
         most = WALK_ENTRIES // self.space.size // len(parts) + 1
         parts = [part.take(slice(most)) for part in parts]
         used = [(weight, self._tables(model, parts)) for model, weight in enumerate(plain.weights) if weight]
@@ -101,6 +102,11 @@ class InnerFolds:
             >= MIN_MERGED_BINS
         )
 
+    def _tested(self, rows: np.ndarray) -> Trials:
+        """A fold's test rows, as a decoder trained on the others would take them."""
+        others = self.trials.take(np.delete(np.arange(len(self.trials)), rows))
+        return without(self.trials.take(rows), idle_units(others))
+
     def _bins_in(self, seconds: float) -> int:
         return int(np.ceil(seconds / np.median(self.trials.exposure) - 0.1))
 
@@ -124,3 +130,8 @@ class InnerFolds:
             else np.empty((0, self.space.size))
             for predictive, part in zip(self.predictives[model], parts, strict=True)
         ]
+
+
+def describes_training(prior: Prior) -> bool:
+    """Other priors are about new trials: scored under one, the likelihood would sharpen to fight it."""
+    return isinstance(prior.source, Empirical)

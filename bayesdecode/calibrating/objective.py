@@ -39,23 +39,22 @@ class HeldOutLoss:
         rows = evenly(len(points), affordable_rows(fine.size))
         stacked = np.stack([table[rows] - table[rows].max(1, keepdims=True) for table in tables]).clip(-1e6)
         prior = np.zeros(space.size) if log_prior is None else log_prior[0].clip(-700)
-        self.rows, self.cells, self.models = len(rows), fine.size, len(tables)
+        self.rows, self.models = len(rows), len(tables)
         self._cell = None if space.continuous else space.cell_of(points[rows])
         truth = sum(
             stacked[:, np.arange(len(rows)), cell] * weight for cell, weight in stencil(space, points[rows])
         )
         if fine != space:
             stacked, prior = interpolate(space, stacked.T, fine.points).T, prior[space.cell_of(fine.points)]
+        self._guess = np.log(np.exp(prior).sum())
         self._real = self._steadied = _Sum(stacked, np.asarray(truth), prior, np.ones(len(rows)))
         if self._cell is not None and stacked[0].size < MAX_ENTRIES / 4:
             more, cell, weights = few_errors.steadied(stacked - stacked.mean(2, keepdims=True), self._cell)
             self._steadied = _Sum(more, more[:, np.arange(len(cell)), cell], prior, weights)
 
     def of(self, weights: np.ndarray, calibration: Calibration) -> float:
-        """The mean loss in nats, above that of a flat guess."""
-        return self._real(weights * calibration.exponent, calibration.tail)[0] / self.rows - np.log(
-            self.cells
-        )
+        """The mean loss in nats, above that of the prior alone."""
+        return self._real(weights * calibration.exponent, calibration.tail)[0] / self.rows - self._guess
 
     def bits_alone(self) -> list[float]:
         """Each table's information about the stimulus once it is calibrated, in bits per trial."""
