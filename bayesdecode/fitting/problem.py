@@ -84,7 +84,7 @@ class Problem:
         if not checks.passed and settings.draws >= FEWEST_DRAWS_TO_REPEAT:
             # Longer trajectories help the few slow quantities far more than further draws would.
             depth = int(member.trace["sample_stats"].dataset["depth"].median()) + 1
-            careful = replace(settings, min_depth=depth, max_depth=depth + 1, target_accept=accept)
+            careful = replace(settings, min_depth=depth, max_depth=depth, target_accept=accept)
             if checks.divergences:
                 careful = replace(careful, max_depth=depth + 2, target_accept=max(accept, 0.98))
             del member
