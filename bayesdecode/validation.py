@@ -16,6 +16,7 @@ from bayesdecode import scores
 from bayesdecode.classes import Classes
 from bayesdecode.folds import Fold, is_series, split
 from bayesdecode.parallel import seeds
+from bayesdecode.priors import Prior
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials, as_trials
 
@@ -39,6 +40,7 @@ class Validation:
         trials: The rows with a known stimulus.
         known: Which of the user's rows those are.
         labels: The user's own fold of each, or None.
+        covariates: The responses' other per-trial coordinates, for a model that reads them.
     """
 
     model: Any
@@ -49,6 +51,7 @@ class Validation:
     leave_conditions_out: bool
     seed: int
     fit_options: dict[str, Any]
+    covariates: dict[str, np.ndarray]
 
     @classmethod
     def of(
@@ -80,7 +83,8 @@ class Validation:
             raise ValueError("Give either fold labels or leave_conditions_out, not both.")
         options = _accepted(model.fit, fit_options)
         n_folds = folds if labels is None else labels.max() + 1
-        return cls(model, trials, known, n_folds, labels, leave_conditions_out, seed, options)
+        covariates = {name: values[known] for name, values in _covariates(responses, stimulus).items()}
+        return cls(model, trials, known, n_folds, labels, leave_conditions_out, seed, options, covariates)
 
     @property
     def space(self) -> Space:
@@ -132,8 +136,8 @@ class Validation:
 
     def _run(self, train: np.ndarray, test: np.ndarray, seed: int, score: bool) -> Outcome:
         training, held_out = self.trials.take(train), replace(self.trials.take(test), groups=None)
-        decoder = self._call(self.model.fit, training, True, seed=seed, **self.fit_options)
-        decoded = self._call(decoder.decode, held_out, False)
+        decoder = self._call(self.model.fit, training, train, True, seed=seed, **self.fit_options)
+        decoded = self._call(decoder.decode, held_out, test, False, **self._prior_of(decoder, test))
         estimates = scores.estimates(self.space, decoded)
         if not score:
             return Outcome(estimates, {})
@@ -141,18 +145,33 @@ class Validation:
         if hasattr(decoded, "log_probability"):
             shown = self.classes.centres if self.space.continuous and not self.scores_density else None
             found, posterior = scores.posterior_scores(decoded, held_out.points, shown, seed), decoded
-        measure = getattr(decoder, "measure", None)
+        # With other unknowns on each trial, p(r|s) has no closed form.
+        measure = None if getattr(decoder, "unknown", None) else getattr(decoder, "measure", None)
         if measure is not None:
             found["encoding"] = np.asarray(
-                self._call(decoder.log_likelihood, replace(held_out, segments=None), True), float
+                self._call(decoder.log_likelihood, replace(held_out, segments=None), test, True), float
             )
         return Outcome(estimates, found, posterior, getattr(decoder, "choice", None), measure)
 
+    def _prior_of(self, decoder: Any, test: np.ndarray) -> dict[str, Prior]:
+        """As an option of `decode`: a prior with a row for each of the user's trials is cut to the fold's."""
+        prior = getattr(decoder, "prior", None)
+        if not isinstance(prior, Prior) or prior.values is None or len(prior.values) == 1:
+            return {}
+        return {"prior": prior.take(np.flatnonzero(self.known)[test], len(self.known))}
+
     def _call(
-        self, method: Callable[..., Any], trials: Trials, with_stimulus: bool, /, **options: Any
+        self,
+        method: Callable[..., Any],
+        trials: Trials,
+        rows: np.ndarray,
+        with_stimulus: bool,
+        /,
+        **options: Any,
     ) -> Any:
         """Call a method with what a user would pass, so that any object with these methods will do."""
-        responses = xr.DataArray(trials.values, {"trial": trials.index}, ("trial", "unit"))
+        coords = {name: ("trial", values[rows]) for name, values in self.covariates.items()}
+        responses = xr.DataArray(trials.values, {"trial": trials.index, **coords}, ("trial", "unit"))
         if trials.units is not None:
             responses["unit"] = trials.units
         if trials.time is not None:
@@ -174,6 +193,19 @@ def check_models(models: Sequence[Any], fit_options: dict[str, Any]) -> None:
     unused = set(fit_options).difference(*(_accepted(model.fit, fit_options) for model in models))
     if unused:
         raise ValueError(f"No model's fit takes the options {sorted(unused)}. Give a prior to the Model.")
+
+
+def _covariates(responses: Any, stimulus: Any) -> dict[str, np.ndarray]:
+    """Per-trial coordinates that `Trials` does not hold. `decode` must not see the stimulus among them."""
+    if not isinstance(responses, xr.DataArray):
+        return {}
+    taken = {"trial", "stimulus", "x", "y", "duration", "segment", "group", "time"}
+    taken.add(stimulus if isinstance(stimulus, str) else getattr(stimulus, "name", "stimulus"))
+    return {
+        str(name): coord.values
+        for name, coord in responses.coords.items()
+        if coord.dims == ("trial",) and name not in taken
+    }
 
 
 def _accepted(method: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from populations import CIRCLE, DIRECTIONS, SHOWN, Oracle, counts, reaches
 from sklearn.metrics import confusion_matrix, log_loss
 
@@ -106,3 +107,37 @@ def test_a_plane_is_scored_by_distance():
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bd.cross_validate(bd.classic.CodingDirection(SHOWN), *reaches(), **options)
+
+
+def test_a_prior_per_trial_follows_its_trials_into_the_folds():
+    responses, stimulus = reaches(4)
+    prior = (stimulus[:, None] == DIRECTIONS) * 1.0  # certain of the truth
+    stimulus[3] = np.nan
+    model = bd.Model(SHOWN, bd.tuning.PerCondition(), bd.noise.Poisson(), prior)
+    options = {"folds": 2, "method": "vi", "draws": 20, "calibrate": False}
+    np.testing.assert_array_equal(
+        bd.cross_validate(model, responses, stimulus, **options).map, np.delete(stimulus, 3)
+    )
+    with pytest.raises(ValueError, match="32 rows, but there are 16 trials"):
+        bd.cross_validate(model, responses[::2], stimulus[::2], **options)
+
+
+def test_a_model_gets_its_rows_covariates_and_never_the_tested_stimulus():
+    class WithNuisance(bd.classic.MaximumLikelihood):
+        unknown, measure = ["gain"], "mass of counts"  # and so no log_likelihood to call
+
+        def fit(self, responses, stimulus):
+            np.testing.assert_array_equal(responses.contrast, responses.trial / 160)
+            return super().fit(responses, stimulus)
+
+        def decode(self, responses):
+            np.testing.assert_array_equal(responses.contrast, responses.trial / 160)
+            assert "direction" not in responses.coords
+            return super().decode(responses)
+
+    responses, stimulus = reaches()
+    direction = np.where(np.arange(160) == 3, np.nan, stimulus)
+    coords = {"contrast": ("trial", np.arange(160) / 160), "direction": ("trial", direction)}
+    data = xr.DataArray(responses, coords, ("trial", "unit"))
+    result = bd.cross_validate(WithNuisance(SHOWN), data, "direction")
+    assert len(result) == 159 and "encoding" not in result.scores
