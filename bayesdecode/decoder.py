@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from bayesdecode import generative, known, reports, storage
 from bayesdecode.calibrating.corrector import Corrector
 from bayesdecode.calibrating.inner import Correction
 from bayesdecode.calibration import Calibration
+from bayesdecode.decoding import Decoding
 from bayesdecode.idle import idle_units, without
 from bayesdecode.member import Member
+from bayesdecode.noise import Noise
 from bayesdecode.posterior import Posterior
 from bayesdecode.priors import Prior, as_prior
 from bayesdecode.spaces import Space
-from bayesdecode.table import PooledTable
-from bayesdecode.trials import Trials, as_trials
+from bayesdecode.trials import Trials, as_trials, in_dask
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -131,6 +133,8 @@ class Decoder:
     ) -> Posterior:
         """P(stimulus | responses) for each row of a (trial, unit) table.
 
+        Responses backed by Dask give results backed by Dask.
+
         Args:
             duration: Seconds, one number or one per trial; by default the trained window, if there was one.
             prior: Replaces the decoder's own; "flat" for none.
@@ -140,9 +144,13 @@ class Decoder:
         """
         if method not in ("grid", "nuts"):
             raise ValueError(f"method must be 'grid' or 'nuts', but is {method!r}.")
-        trials, prior = self.prepare(responses, duration, segments), self.resolve_prior(prior)
+        prior = self.resolve_prior(prior)
+        if method == "grid" and in_dask(responses):
+            from bayesdecode import lazy
+
+            return lazy.decode(self, responses, duration, segments, prior, calibrate)
         # A posterior is computed later, and must not change with the user's array.
-        trials = replace(trials, values=trials.values.copy())
+        trials = self.prepare(as_trials(responses, duration=duration, segments=segments).frozen())
         if method == "nuts":
             from bayesdecode.sampling.pooled import sample
 
@@ -151,16 +159,7 @@ class Decoder:
 
     def _on_grid(self, trials: Trials, prior: Prior, calibrate: bool) -> Posterior:
         windows = self.corrector.windows(trials.exposure)
-        if not np.ptp(windows):
-            return self._posterior(trials, prior, windows[0], calibrate)
-        if hasattr(prior, "log_marginals"):
-            raise ValueError("Under a random walk, decode bins of very different widths in separate calls.")
-        rows = [np.flatnonzero(windows == window) for window in np.unique(windows)]
-        parts = [
-            self._posterior(trials.take(r), prior.take(r, len(trials)), windows[r[0]], calibrate)
-            for r in rows
-        ]
-        return Posterior.concat(parts, np.concatenate(rows))
+        return Decoding(self, prior, windows, calibrate).posterior(trials, prior, windows)
 
     def filter(self, *, duration: float | None = None, prior: Any = None, calibrate: bool = True) -> Filter:
         """The causal filter of a random walk, to be fed one bin at a time."""
@@ -171,13 +170,15 @@ class Decoder:
             prior = type(prior)(self.space, prior.movement, replace(prior.source, causal=True))
         first = self.prepare(np.zeros((1, len(self.units))), duration)
         seconds = None if first.duration is None else float(first.duration[0])
-        correction = self.corrector.correction(self.corrector.windows(first.exposure)[0], prior, calibrate)
+        (window,) = windows = self.corrector.windows(first.exposure)
+        decoding = Decoding(self, prior, windows, calibrate)
+        correction = decoding.corrections[window]
 
         def row(responses: Any) -> np.ndarray:
             trials = self.prepare(responses, seconds)
             if len(trials) != 1:
                 raise ValueError(f"The filter takes one bin at a time, but got {len(trials)}.")
-            return PooledTable(self.members, correction.weights, trials, self.excluded)(slice(1))[0]
+            return decoding.table(trials, window)(slice(1))[0]
 
         row(first.values)
         return Filter(prior, row, correction.calibration, correction.path, seconds)
@@ -271,12 +272,12 @@ class Decoder:
         self, responses: Any, duration: ArrayLike | None = None, segments: ArrayLike | None = None
     ) -> Trials:
         """Responses as checked trials, in the order of `units`, with their durations."""
-        trials = as_trials(responses, duration=duration, segments=segments).for_units(
-            self.units, self.labelled
-        )
-        for noise in {type(member.noise): member.noise for member in self.members}.values():
-            noise.check_responses(trials)
-        return self.with_duration(without(trials, self._idle))
+        return self.with_duration(self.checker()(as_trials(responses, duration=duration, segments=segments)))
+
+    def checker(self) -> Callable[[Trials], Trials]:
+        """A small, picklable function that puts trials in the order of `units` and checks their values."""
+        noises = {type(member.noise): member.noise for member in self.members}
+        return partial(_checked, self.units, self.labelled, list(noises.values()), self._idle)
 
     def with_duration(self, trials: Trials) -> Trials:
         """Fill in the trained window, unless that could change the scale in silence."""
@@ -333,7 +334,11 @@ class Decoder:
         )
         return "\n".join([*lines, f"prior: {self.prior}", f"calibration: {correction}"])
 
-    def _posterior(self, trials: Trials, prior: Prior, window: float, calibrate: bool) -> Posterior:
-        correction = self.corrector.correction(window, prior, calibrate)
-        table = PooledTable(self.members, correction.weights, trials, self.excluded)
-        return prior.posterior(table, trials, correction.calibration, correction.path)
+
+def _checked(
+    units: pd.Index, labelled: bool, noises: Sequence[Noise], idle: np.ndarray, trials: Trials
+) -> Trials:
+    trials = trials.for_units(units, labelled)
+    for noise in noises:
+        noise.check_responses(trials)
+    return without(trials, idle)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import copy
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+# PyTensor cannot build two graphs at once in one process, so a worker's threads take turns.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def spread[T](tasks: Sequence[Callable[[], T]], client: Any = None) -> list[T]:
@@ -37,4 +41,5 @@ class _Tasks:
         self.tasks = tasks
 
     def __call__(self, number: int) -> Any:
-        return self.tasks[number]()
+        with _ONE_AT_A_TIME:
+            return self.tasks[number]()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -169,8 +170,7 @@ class Posterior:
     @cached_property
     def map_probability(self) -> xr.DataArray:
         """The probability that the MAP is right, on a discrete space."""
-        if self.space.continuous:
-            raise AttributeError("One point of a continuous space has no probability. Use width instead.")
+        self._need_discrete()
         (highest,) = self._over_blocks(lambda rows: (self._block(rows).probability().max(1).astype(float),))
         return self._per_trial(highest, "map_probability")
 
@@ -239,7 +239,21 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `bayesdecode.load` reads."""
+        if os.fspath(path).lower().endswith(".zarr"):
+            raise ValueError("save writes one netCDF file, such as posterior.nc. For Zarr, use to_zarr.")
         storage.write(self.to_tree(), path, "posterior")
+
+    def to_zarr(self, path: str | os.PathLike[str], client: Any = None) -> None:
+        """Write `probability` and the estimates as a Zarr store, which `xarray.open_zarr` reads.
+
+        If the responses are backed by Dask, each piece is written as it is computed: on the cluster of
+        `client`, a `dask.distributed.Client`, or else by Dask's current scheduler.
+        """
+        storage.check_zarr(path)
+        results = {"probability": self.probability, **export.estimates(self)}
+        results |= {"entropy": self.entropy, "n_modes": self.n_modes}
+        attrs = {"space": json.dumps(self.space.spec()), "description": self._description}
+        storage.write_zarr(xr.Dataset(results, attrs=attrs), path, client)
 
     def to_tree(self) -> xr.DataTree:
         from bayesdecode.saved import to_tree
@@ -301,6 +315,10 @@ class Posterior:
     def _need_geometry(self, name: str) -> None:
         if isinstance(self.space, Categories):
             raise AttributeError(f"Categories have no {name}. Use map and map_probability instead.")
+
+    def _need_discrete(self) -> None:
+        if self.space.continuous:
+            raise AttributeError("One point of a continuous space has no probability. Use width instead.")
 
     @cached_property
     def _coords(self) -> xr.Coordinates:

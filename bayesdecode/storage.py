@@ -1,4 +1,7 @@
-"""Saved decoders and posteriors: one netCDF file each, holding arrays and text and no code."""
+"""Saved decoders and posteriors: one netCDF file each, holding arrays and text and no code.
+
+The results of a long recording go to a Zarr store instead.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +58,50 @@ def write(tree: xr.DataTree, path: str | os.PathLike[str], kind: str) -> None:
         stamped.to_netcdf(temporary, engine="h5netcdf", encoding=checked)
 
 
+def check_zarr(path: str | os.PathLike[str]) -> None:
+    """Refuse to write a store without the libraries for it, or in place of anything but an earlier one."""
+    if not (find_spec("zarr") and find_spec("dask")):
+        raise ImportError("Writing Zarr needs Dask and Zarr: pip install 'bayesdecode[dask]'.")
+    target = Path(path).expanduser()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    if target.exists() and not _is_own_store(target):
+        raise FileExistsError(f"{path} exists, and is not a store that bayesdecode wrote. Give another name.")
+
+
+def write_zarr(dataset: xr.Dataset, path: str | os.PathLike[str], client: Any) -> None:
+    """Write a posterior's results, whole or not at all, to a path that `check_zarr` has passed."""
+    import zarr
+
+    target = Path(path).expanduser().resolve()
+    dataset = dataset.assign_attrs(bayesdecode_kind="results", bayesdecode_format=FORMAT_VERSION)
+    # After an error, other pieces may still be on their way into the folder.
+    with tempfile.TemporaryDirectory("", ".writing-", target.parent, ignore_cleanup_errors=True) as folder:
+        temporary = Path(folder, "new")
+        # Format 2, because format 3 has no settled form for labels or for consolidated metadata.
+        options: dict[str, Any] = {"zarr_format": 2, "write_empty_chunks": True}
+        dataset.to_zarr(temporary, compute=False, **options).compute(scheduler=client)
+        for name, array in zarr.open_group(temporary, mode="r").arrays():
+            # A worker that cannot see the folder makes one of its own, with no error.
+            if array.nchunks_initialized < array.nchunks:
+                raise OSError(
+                    f"Parts of {name} never reached {path}. Write to a folder that all workers share."
+                )
+        if target.exists():
+            target.rename(Path(folder, "old"))
+        temporary.rename(target)
+
+
+def _is_own_store(path: Path) -> bool:
+    attrs = path / ".zattrs"
+    return attrs.is_file() and b'"bayesdecode_kind"' in attrs.read_bytes()
+
+
 def load(path: str | os.PathLike[str]) -> Any:
     """The Decoder or Posterior that `save` wrote. The file is read whole and closed."""
     file = Path(path).expanduser()
+    if _is_own_store(file):
+        raise ValueError(f"{path} is a Zarr store of results. Open it with xarray.open_zarr.")
     if not file.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     try:

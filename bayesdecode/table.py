@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from bayesdecode.member import Member
+from bayesdecode.noise.base import Rows
 from bayesdecode.trials import Trials
 
 
@@ -16,11 +17,9 @@ class PooledTable:
     thread_safe = True
 
     def __init__(
-        self, members: Sequence[Member], weights: Sequence[float], trials: Trials, excluded: np.ndarray | None
+        self, parts: Sequence[tuple[float, Rows]], trials: Trials, excluded: np.ndarray | None
     ) -> None:
-        self.parts = [
-            (weight, member.rows) for weight, member in zip(weights, members, strict=True) if weight
-        ]
+        self.parts = parts
         self.values, self.exposure, self.excluded = trials.values, trials.exposure, excluded
 
     def __call__(self, rows: slice) -> np.ndarray:
@@ -28,7 +27,7 @@ class PooledTable:
         if len(self.parts) == 1:
             table = self.parts[0][1](values, exposure)
         else:
-            table = np.sum([weight * part(values, exposure) for weight, part in self.parts], axis=0)
+            table = reduce(np.add, (weight * part(values, exposure) for weight, part in self.parts))
         if self.excluded is not None:
             table[:, self.excluded] = -np.inf
         return table

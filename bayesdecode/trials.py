@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from bayesdecode.spaces import Space
 
+FEW_VALUES = 100_000  # up to which a plain copy costs nothing
+
 
 @dataclass(frozen=True, eq=False)
 class Trials:
@@ -68,6 +70,17 @@ class Trials:
             skipped = np.diff(np.arange(len(self))[rows], prepend=-2) != 1
             taken["segments"] = np.cumsum(skipped | (np.diff(taken["segments"], prepend=-1) != 0)) - 1
         return replace(self, **taken)
+
+    def frozen(self) -> Trials:
+        """A copy that later changes to the user's array cannot reach, with small counts in a byte each."""
+        values = self.values
+        if values.size > FEW_VALUES and values.flags.forc and values.dtype in ("i4", "i8", "f4", "f8"):
+            from bayesdecode.vectorised import to_bytes
+
+            small = np.empty_like(values, np.uint8)
+            if to_bytes(values.ravel("K"), small.ravel("K")):
+                return replace(self, values=small)
+        return replace(self, values=values.copy())
 
     def with_stimulus(self) -> Trials:
         """The rows whose stimulus is known."""
@@ -140,6 +153,13 @@ def as_trials(
     return replace(trials, **known)
 
 
+def in_dask(responses: Any) -> bool:
+    """Whether these are a Dask array, or a DataArray that holds one."""
+    dask = sys.modules.get("dask.array")
+    held = responses.data if isinstance(responses, xr.DataArray) and responses.chunks else responses
+    return dask is not None and isinstance(held, dask.Array)
+
+
 def as_duration(duration: ArrayLike, n: int) -> np.ndarray:
     """Seconds for each of n trials."""
     seconds = np.asarray(duration)
@@ -153,6 +173,8 @@ def as_duration(duration: ArrayLike, n: int) -> np.ndarray:
 def _unpack(responses: Any) -> Trials:
     units, index, known = None, None, dict[str, Any]()
     pynapple = sys.modules.get("pynapple")
+    if hasattr(responses, "__dask_graph__") and not isinstance(responses, xr.DataArray):
+        responses = responses.compute()  # A frame keeps its labels this way.
     if pynapple and isinstance(responses, pynapple.TsdFrame):
         units, known = pd.Index(responses.columns), _timing_of_frame(responses)
         responses = responses.values

@@ -1,27 +1,13 @@
 import os
+import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
-import pytest
 from populations import SHOWN, reaches
 
 import bayesdecode as bd
 from bayesdecode.parallel import spread
-
-distributed = pytest.importorskip("distributed")
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    # The scheduler serves its own small pages even without a dashboard; port 0 takes any free one.
-    pages = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(**options, scheduler_kwargs=pages) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
 
 
 def test_a_cluster_gives_the_serial_results(client):
@@ -46,3 +32,24 @@ def test_the_loss_of_a_worker_loses_no_result(client, tmp_path):
 
     assert spread([partial(square, k) for k in range(10)], client) == [k**2 for k in range(10)]
     assert marker.exists()
+
+
+def test_a_model_fitted_on_a_cluster_gives_the_serial_results(client):
+    model = bd.Model(SHOWN, tuning=bd.tuning.VonMises(), noise=bd.noise.Poisson())
+    options = {"folds": 4, "method": "vi", "calibrate": False}
+    serial, spread_out = (
+        bd.cross_validate(model, *reaches(), client=each, **options) for each in (None, client)
+    )
+    pd.testing.assert_frame_equal(serial.scores, spread_out.scores)
+    assert serial.scores["correct"].mean() > 0.3
+
+
+def test_the_threads_of_a_worker_take_turns(client, tmp_path):
+    def alone():
+        marker = tmp_path / str(os.getpid())
+        marker.touch(exist_ok=False)
+        time.sleep(0.05)
+        marker.unlink()
+        return True
+
+    assert all(spread([alone] * 8, client))

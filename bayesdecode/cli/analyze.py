@@ -23,11 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--folds", type=options.at_least(2), default=5, metavar="N", help="of cross-validation (default: 5)")
     add("--label", metavar="TEXT", help="the stimulus's name and unit in figures, as in 'Speed (cm/s)'")
-    add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--workers", type=options.at_least(1), metavar="N", help="spread the fits over N processes, with Dask"
-    )
-    add("--scheduler", metavar="ADDRESS", help="spread the fits over the Dask cluster at this address")
+    options.add_cluster(group, "the fits")
 
 
 def run(args: argparse.Namespace) -> None:

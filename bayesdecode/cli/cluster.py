@@ -1,4 +1,4 @@
-"""Where the fits of an analysis run: here in turn, or on a Dask cluster."""
+"""Where a command's work runs: here in turn, or on a Dask cluster."""
 
 from __future__ import annotations
 
@@ -41,8 +41,6 @@ def connected(args: argparse.Namespace) -> Iterator[Any]:
         except (OSError, ValueError) as error:
             raise OSError(f"No Dask scheduler answers at {args.scheduler}: {error}") from error
     with closing(client):
-        if max(client.nthreads().values(), default=1) > 1:
-            raise ValueError("Each Dask worker must have one thread. Start them with --nthreads 1.")
         yield client
 
 

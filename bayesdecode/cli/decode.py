@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from bayesdecode.cli import options
 from bayesdecode.cli.output import check_output, say, warn, write_csv
@@ -11,24 +12,31 @@ from bayesdecode.cli.output import check_output, say, warn, write_csv
 EXAMPLES = """\
   bayesdecode decode decoder.nc test.csv -o trials.csv
   bayesdecode decode decoder.nc test.npz --duration 0.25 -o posterior.nc
-  bayesdecode decode decoder.nc sleep/ --bin-width 0.02 -o sleep.csv"""
+  bayesdecode decode decoder.nc sleep/ --bin-width 0.02 -o sleep.csv
+  bayesdecode decode decoder.nc sleep/ --bin-width 0.02 --workers 8 -o sleep.zarr"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("decoder", type=Path, metavar="DECODER.nc", help="what 'bayesdecode fit' saved")
-    options.add_output(
-        parser, "OUT", "a .csv file for a row of estimates per trial, or .nc for the posterior"
-    )
+    kinds = "a .csv file for a row of estimates per trial, .nc for the posterior, or .zarr for a long one"
+    options.add_output(parser, "OUT", kinds)
     options.add_data(parser, needs_stimulus=False)
+    options.add_cluster(parser.add_argument_group("a .zarr output"), "the decoding")
 
 
 def run(args: argparse.Namespace) -> None:
-    check_output(args, ".csv", ".nc")
+    check_output(args, ".csv", ".nc", ".zarr")
+    suffix = args.output.suffix.lower()
+    if suffix != ".zarr" and (args.workers or args.scheduler):
+        raise ValueError("Workers write their results to Zarr. Give an output that ends in .zarr.")
     from bayesdecode.cli.decoders import load_decoder
     from bayesdecode.cli.inputs import read_data
     from bayesdecode.cli.results import check_stimulus, describe_errors, trial_table
     from bayesdecode.readers.names import listing
+    from bayesdecode.storage import check_zarr
 
+    if suffix == ".zarr":
+        check_zarr(args.output)
     decoder, fitted_to = load_decoder(args.decoder)
     data = read_data(
         args, decoder=decoder, stimulus=args.stimulus or fitted_to, require_stimulus=bool(args.stimulus)
@@ -40,8 +48,21 @@ def run(args: argparse.Namespace) -> None:
         warn(f"Decoding without {len(absent)} of the decoder's units, which are absent: {listing(absent)}.")
     if not args.quiet:
         say(args, describe_errors(posterior, data))
-    if args.output.suffix.lower() == ".csv":
+    if suffix == ".zarr":
+        _write_zarr(decoder, data, args)
+    elif suffix == ".csv":
         write_csv(trial_table(posterior, data, args.seed), args.output)
     else:
         posterior.save(args.output)
     say(args, f"Wrote {args.output}")
+
+
+def _write_zarr(decoder: Any, data: Any, args: argparse.Namespace) -> None:
+    import dask
+
+    from bayesdecode.cli.cluster import connected
+
+    # The responses travel in the graph on purpose, so that workers need not see DATA.
+    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+    with quiet, connected(args) as client:
+        decoder.decode(data.chunk()).to_zarr(args.output, client)

@@ -45,6 +45,12 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, meaning: str, requ
     add("-q", "--quiet", action="store_true", help="print only warnings and errors")
 
 
+def add_cluster(group: argparse._ArgumentGroup, work: str) -> None:
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--workers", type=at_least(1), metavar="N", help=f"spread {work} over N processes, with Dask")
+    add("--scheduler", metavar="ADDRESS", help=f"spread {work} over the Dask cluster at this address")
+
+
 def add_data(parser: argparse.ArgumentParser, *, needs_stimulus: bool, several: bool = False) -> None:
     """DATA, and the arguments of `bd.read`."""
     formats = "a .csv, .tsv, .xlsx, .npz, .mat, .nc or .nwb file, or a Phy or Kilosort folder"

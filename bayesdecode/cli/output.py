@@ -25,7 +25,7 @@ def warn(text: str) -> None:
 def check_output(args: argparse.Namespace, *suffixes: str, path: Path | None = None) -> None:
     """Refuse, before any work, a file that could not or should not be written. By default that of -o."""
     path = (path or args.output).expanduser()
-    if path.is_dir():
+    if path.is_dir() and not (".zarr" in suffixes and path.suffix.lower() == ".zarr"):
         raise ValueError(f"{path} is a folder. Give the name of a file.")
     if suffixes and path.suffix.lower() not in suffixes:
         raise ValueError(f"The output {path} must end in {' or '.join(suffixes)}.")

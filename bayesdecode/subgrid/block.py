@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesdecode import vectorised
 from bayesdecode.calibration import Calibration
 from bayesdecode.spaces import Space
 from bayesdecode.subgrid import tiles as t
@@ -47,7 +48,7 @@ class Block:
         self.space, self.table = space, np.require(table, dtype, ["C", "W"])
         self.prior = None if prior is None else np.require(np.atleast_2d(prior), dtype, ["C", "W"])
         if isinstance(calibration, Calibration):
-            calibration = np.tile([float(calibration.exponent), calibration.tail], (len(table), 1))
+            calibration = _repeated((calibration.exponent, calibration.tail), len(table))
         self.calibration = calibration
 
     def __len__(self) -> int:
@@ -55,7 +56,7 @@ class Block:
 
     @cached_property
     def mle(self) -> Peak:
-        return self._peak(self.table, None, np.tile([0.0, 1.0, 0.0], (len(self), 1)))
+        return self._peak(self.table, None, _repeated((0, 1, 0), len(self)))
 
     @cached_property
     def map(self) -> Peak:
@@ -74,19 +75,15 @@ class Block:
         plain = self.prior is None and (self.calibration == (1, 0)).all()
         values = self.table if plain else self.grid
         top = values[np.arange(len(self)), self._best_cell if plain else _argmax(values)]
-        weights = np.subtract(values, top[:, None], out=out)
-        np.exp(weights, out=weights)
-        # BLAS is quicker on short rows; NumPy's pairwise sum keeps the digits on long ones.
-        total = (
-            weights @ np.ones(self.space.size, weights.dtype) if self.space.size < 4096 else weights.sum(1)
-        )
-        return np.multiply(weights, 1 / total[:, None], out=weights)
+        out = np.empty_like(values) if out is None else out
+        vectorised.normalise(values, top, out)
+        return out
 
     def level_at(self, points: np.ndarray) -> np.ndarray:
         """The log density at one point per row, below the row's highest; NaN where the point is."""
         missing = np.isnan(points).any(1)
         points = np.where(missing[:, None], self.space.points[0], points)
-        level = self._calibrated(self._at(self.table, points)[:, None])[:, 0] - self.map.value
+        level = self._calibrated(self._at(self.table, points).reshape(-1, 1))[:, 0] - self.map.value
         if self.prior is not None:
             level += self._at(self.prior, points)
         return np.where(missing, np.nan, level)
@@ -127,13 +124,9 @@ class Block:
         return np.column_stack([self.mle.value, self.calibration])
 
     def _calibrated(self, values: np.ndarray) -> np.ndarray:
-        drop = np.maximum(self.mle.value[:, None].astype(self.table.dtype) - values, 0)
-        if (self.calibration == self.calibration[0]).all():
-            return -Calibration(*self.calibration[0].tolist())(drop)
-        for pair in np.unique(self.calibration, axis=0):
-            rows = (self.calibration == pair).all(1)
-            drop[rows] = Calibration(*pair.tolist())(drop[rows])
-        return -drop
+        out = np.empty(values.shape, np.result_type(values, self.table))
+        vectorised.calibrate(values, self._shaping, out)
+        return out
 
     def _peak(self, grid: np.ndarray, prior: np.ndarray | None, shaping: np.ndarray) -> Peak:
         space, rows = self.space, np.arange(len(self))
@@ -142,7 +135,7 @@ class Block:
         if not space.continuous:
             return Peak(top.astype(float), space.points[start])
         # Where the middle of the space is as likely as anything, as on a flat row, it is the safest guess.
-        middle = np.ravel_multi_index(tuple(n // 2 for n in space.shape), space.shape)
+        middle = space.size // space.shape[-1] // 2 * space.shape[-1] + space.shape[-1] // 2
         start = np.where(grid[:, middle] == top, middle, start)
         found = np.empty((len(self), 3))
         find_peaks(
@@ -170,6 +163,10 @@ class Block:
         return self._as_plane(table), np.empty((1, 0, 0), table.dtype) if prior is None else self._as_plane(
             prior
         )
+
+
+def _repeated(row: tuple[float, ...], times: int) -> np.ndarray:
+    return np.array([row], float).repeat(times, 0)
 
 
 def _argmax(values: np.ndarray) -> np.ndarray:

@@ -147,9 +147,11 @@ def _rise(before: np.floating, here: np.floating, after: np.floating) -> np.floa
 def fill_ceiling(table: np.ndarray, periodic: bool, ceiling: np.ndarray) -> None:
     """A cheap upper bound on each cell's patch. Beside an impossible stimulus it is inf or NaN."""
     nx, ny = table.shape
+    # One long loop is quicker than one for each row; what it gets wrong at their ends is replaced below.
+    flat, bounds = table.reshape(-1), ceiling.reshape(-1)
+    for k in range(nx * ny - 2):
+        bounds[k + 1] = flat[k + 1] + _rise(flat[k], flat[k + 1], flat[k + 2])
     for i in range(nx):
-        for j in range(ny - 2):
-            ceiling[i, j + 1] = table[i, j + 1] + _rise(table[i, j], table[i, j + 1], table[i, j + 2])
         for j in (0, ny - 1):
             if periodic:
                 rise = _rise(table[i, j - 1], table[i, j], table[i, (j + 1) % ny])
@@ -157,11 +159,13 @@ def fill_ceiling(table: np.ndarray, periodic: bool, ceiling: np.ndarray) -> None
                 y = min(max(j, 1), ny - 2)
                 rise = np.float32(4) * _rise(table[i, y - 1], table[i, y], table[i, y + 1])
             ceiling[i, j] = table[i, j] + rise
-        if nx > 1:
-            x = min(max(i, 1), nx - 2)
-            scale = np.float32(1 if x == i else 4)
+    if nx > 1:
+        here, after, inside = flat[ny:], flat[2 * ny :], bounds[ny:]
+        for k in range(len(after)):
+            inside[k] += _rise(flat[k], here[k], after[k])
+        for i, x in ((0, 1), (nx - 1, nx - 2)):
             for j in range(ny):
-                ceiling[i, j] += scale * _rise(table[x - 1, j], table[x, j], table[x + 1, j])
+                ceiling[i, j] += np.float32(4) * _rise(table[x - 1, j], table[x, j], table[x + 1, j])
 
 
 @kernel

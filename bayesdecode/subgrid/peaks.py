@@ -176,7 +176,8 @@ def find_peaks(
             fill_ceiling(prior, periodic, prior_ceiling)
         best = _ascend(table, prior, shaping, periodic, start[row] // ny, start[row] % ny, patches)
         ceiling[start[row] // ny, start[row] % ny] = -np.inf
-        for i in range(nx):
+        first, end = (0, nx) if prior.size or nx == 1 else _rows_above(ceiling, best[0])
+        for i in range(first, end):
             if prior.size == 0 and not _has_rival(table, ceiling, i, best[0]):
                 continue
             for j in range(ny):
@@ -199,6 +200,18 @@ def find_peaks(
         if nx > 1:
             x += _steady(grid, x, y, yes, no, periodic)
         out[row, 0], out[row, 1], out[row, 2] = value, x, y
+
+
+@inner
+def _rows_above(ceiling: np.ndarray, level: float) -> tuple[int, int]:
+    """The range of rows that holds every ceiling above `level`."""
+    bar, flat, ny = ceiling.dtype.type(level), ceiling.reshape(-1), ceiling.shape[1]
+    first, last = np.int32(ceiling.size), np.int32(-1)
+    for k in range(ceiling.size):
+        low = flat[k] <= bar
+        first = min(first, np.int32(ceiling.size) if low else np.int32(k))
+        last = max(last, np.int32(-1) if low else np.int32(k))
+    return first // ny, last // ny + 1
 
 
 @inner

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from bayesdecode import vectorised
 from bayesdecode.calibration import Calibration
 from bayesdecode.spaces import Space
 from bayesdecode.walk import kernels
@@ -37,15 +39,14 @@ def per_cell(values: np.ndarray, directions: int) -> np.ndarray:
 
 def emission(table: np.ndarray, calibration: Calibration, log: np.ndarray, plain: np.ndarray) -> None:
     """Write the calibrated likelihood, peaking at 1 in each row, as its `log` and as `plain` numbers."""
-    peak = table.max(-1, keepdims=True)
+    peak = table[np.arange(len(table)), table.argmax(1)]  # On short rows, max is slower.
     if not np.isfinite(peak).all():
         raise ValueError("The responses of a bin are impossible under every stimulus, or not finite.")
-    np.subtract(table, peak, out=log)
-    if not calibration.is_identity:
-        np.negative(calibration(-log), out=log)
+    shaping = np.empty((len(table), 3))
+    shaping[:, 0], shaping[:, 1:] = peak, (calibration.exponent, calibration.tail)
+    vectorised.calibrate(table, shaping, log)
     # The floor lies below the chance of two jumps, out and back, and above the denormal numbers.
-    np.maximum(log, -60 if plain.dtype == np.float32 else -150, out=plain)
-    np.exp(plain, out=plain)
+    vectorised.exponentiate(log.ravel(), -60.0 if plain.dtype == np.float32 else -150.0, plain.ravel())
 
 
 class Chain:
@@ -73,10 +74,14 @@ class Chain:
         seconds = np.pad(np.zeros(len(self)) if duration is None else duration, 1, "edge")
         self._interval = np.round((seconds[:-1] + seconds[1:]) / 2, 9)
         self._directions, self._states = movement.directions, movement.directions * space.size
-        self._dtype = precision(table(slice(0, 1)).dtype, movement.over(seconds.min()).jump, self._states)
         self._edges = _block_edges(self._restart, max(BLOCK // self._states, 1))
         self._checkpoints: dict[tuple[str, int], np.ndarray] = {}
         self._latest: tuple[int, np.ndarray] | None = None
+
+    @cached_property
+    def _dtype(self) -> type:
+        jump = self.movement.over(0.0 if self.duration is None else self.duration.min()).jump
+        return precision(self.table(slice(0, 1)).dtype, jump, self._states)
 
     def __len__(self) -> int:
         return len(self.segments)
@@ -116,8 +121,7 @@ class Chain:
 
     def _log_marginals(self, block: int) -> np.ndarray:
         log, _, product = self._messages(block)
-        product = per_cell(product, self._directions)
-        log += np.log(product, out=product)
+        vectorised.add_log(per_cell(product, self._directions).ravel(), log.ravel())
         return log
 
     def _messages(self, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
