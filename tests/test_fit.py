@@ -248,3 +248,14 @@ def test_a_fit_takes_a_generator_and_keeps_its_own_trials():
     first, second = (model.fit(counts, stimulus, **EXACT | {"seed": np.random.default_rng(1)}) for _ in "ab")
     np.testing.assert_array_equal(first.decode(counts).map, second.decode(counts).map)
     assert not np.shares_memory(first.training.values, counts)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e4])
+def test_the_approximation_reaches_parameters_of_any_size(unit):
+    rng, stimulus = np.random.default_rng(0), np.linspace(-1, 1, 200)
+    signals = unit * (50 + 20 * stimulus[:, None] + rng.normal(size=(200, 5)))
+    wide = pm.Normal.dist(0, 30 * unit)
+    tuning = Custom(lambda s, gain, rest: rest + gain * s, gain=wide, rest=wide)
+    draws = bd.Model(bd.Line(-1, 1), tuning, Normal()).fit(signals, stimulus, **EXACT).trace.posterior
+    np.testing.assert_allclose(draws["gain"].mean(("chain", "draw")), 20 * unit, rtol=0.03)
+    np.testing.assert_allclose(draws["gain"].std(("chain", "draw")), unit / np.sqrt(200 / 3), rtol=0.4)

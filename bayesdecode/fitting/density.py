@@ -37,6 +37,7 @@ class Density:
 
     Attributes:
         start: The model's initial point, unconstrained.
+        unscaled: The places in the vector of each variable with the user's own prior, and so any scale.
     """
 
     def __init__(self, model: pm.Model) -> None:
@@ -53,6 +54,11 @@ class Density:
         }
         self._starts = dict(zip(self._graphs.values, _initial_values(model), strict=True))
         self.start = np.concatenate([start.ravel() for start in self._starts.values()])
+        ends = np.cumsum([start.size for start in self._starts.values()])
+        parts = np.split(np.arange(len(self.start)), ends[:-1])
+        self.unscaled = [
+            part for part, v in zip(parts, model.free_RVs, strict=True) if not v.name.endswith("__")
+        ]
         self._idle = [self._record(self._graphs.density)]
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:

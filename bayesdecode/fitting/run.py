@@ -90,7 +90,7 @@ def _inner_folds(
         total=len(jobs),
         console=console,
         transient=True,
-        disable=not (progressbar and (console.is_terminal or console.is_jupyter)),
+        disable=not (progressbar and console.is_terminal),
     )
     predictives = [
         {

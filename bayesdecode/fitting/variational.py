@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import minimize
 
 from bayesdecode.fitting.density import Density
 
@@ -29,15 +30,16 @@ class Approximation:
 
 def approximate(density: Density, rng: np.random.Generator, steps: int) -> Approximation:
     """Maximise the bound by Adam, with mirrored draws, and average the last third of the path."""
-    size = len(density.start)
-    state = np.stack([density.start, np.full(size, -1.0)])  # mean, log sd
+    centre, scale = _standardised(density, rng)
+    size = len(centre)
+    state = np.stack([np.zeros(size), np.full(size, -1.0)])  # mean, log sd
     momentum, power, total = np.zeros((3, 2, size))
     bounds, taken = [], 0
     for step in range(steps):
         sd = np.exp(state[1])
         shift = sd * rng.standard_normal(size)
-        (ahead, up), (behind, down) = density(state[0] + shift), density(state[0] - shift)
-        gradient = np.stack([(up + down) / 2, (up - down) / 2 * shift + 1])
+        (ahead, up), (behind, down) = (density(centre + scale * (state[0] + x)) for x in (shift, -shift))
+        gradient = np.stack([(up + down) / 2 * scale, (up - down) / 2 * scale * shift + 1])
         if not (np.isfinite(ahead + behind) and np.isfinite(gradient).all()):
             state[1] -= 0.3
             continue
@@ -58,4 +60,38 @@ def approximate(density: Density, rng: np.random.Generator, steps: int) -> Appro
             "own priors, tuning or covariance are valid there, and that rates are positive for counts."
         )
     mean, log_sd = total / len(bounds)
-    return Approximation(mean, np.exp(log_sd), float(np.mean(bounds)))
+    return Approximation(
+        centre + scale * mean, scale * np.exp(log_sd), float(np.mean(bounds) + np.log(scale).sum())
+    )
+
+
+def _standardised(density: Density, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A centre and scale in which steps of about one are right. The built-in priors are that way already."""
+    centre, scale = density.start, np.ones(len(density.start))
+    if not density.unscaled:
+        return centre, scale
+    for remaining in (2, 1, 0):
+        gradient = density(centre)[1]
+        for part in density.unscaled:
+            # Units barely interact, so one probe of a whole variable gives the curvature of each element.
+            probe = np.zeros(len(centre))
+            probe[part] = 1e-4 * scale[part] * rng.choice([-1, 1], len(part))
+            curvature = np.abs((density(centre + probe)[1] - gradient)[part] / probe[part])
+            scale[part] = np.where(curvature > 0, curvature, scale[part] ** -2) ** -0.5
+        if remaining:
+            centre = _climb(density, centre, scale)
+    return centre, scale
+
+
+def _climb(density: Density, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = density(centre + scale * z)
+        return (
+            (-value, -gradient * scale) if np.isfinite(value + gradient.sum()) else (1e30, np.zeros_like(z))
+        )
+
+    return (
+        centre
+        + scale
+        * minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options={"maxiter": 60}).x
+    )

@@ -42,7 +42,7 @@ def sample(
     """
     rng, starts, console = generator(seed), range(0, n, BLOCK), Console(stderr=True)
     points, others, statistics = [], [], []
-    hidden = not (console.is_terminal or console.is_jupyter)
+    hidden = not console.is_terminal
     with Progress(console=console, transient=True, disable=hidden) as progress, np.errstate(all="ignore"):
         steps = samplers.TUNE + draws if method == "nuts" else 1
         advance = partial(progress.advance, progress.add_task("Sampling", total=len(starts) * steps))
