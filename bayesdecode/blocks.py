@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**18
 BLOCK_ROWS = 2048
 MAX_THREADS = 8
 MAX_VALUES = 1_000_000_000
@@ -35,7 +35,7 @@ def run(
     work: Callable[[slice], tuple[np.ndarray, ...]], slices: list[slice], threaded: bool
 ) -> tuple[np.ndarray, ...]:
     """Each array that `work` returns, joined over the slices."""
-    threads = min(_threads(), len(slices) // 4) if threaded and len(slices) >= 8 else 1
+    threads = min(_threads(), len(slices) // 2) if threaded and len(slices) >= 4 else 1
     if threads < 2:
         results = [work(rows) for rows in slices]
     else:

@@ -74,6 +74,10 @@ class Posterior:
         raw = block if self._block_is_table else Block(self.space, blocks.read(self.table, rows))
         return block.map.point, raw.mle.point
 
+    def _first_peaks(self, rows: slice, block: Block | None = None) -> Arrays:
+        """As `_peaks`. Where the MLE is a second pass, a subclass may leave it out and override `mle`."""
+        return self._peaks(rows, block)
+
     def _moments(self, rows: slice) -> Arrays:
         """The mean and the width, each (row, axis), and the entropy."""
         mixture = self._block(rows).mixture()
@@ -95,7 +99,7 @@ class Posterior:
 
     @cached_property
     def _all_peaks(self) -> Arrays:
-        return self._over_blocks(self._peaks)
+        return self._over_blocks(self._first_peaks)
 
     @cached_property
     def _all_moments(self) -> Arrays:
@@ -109,7 +113,7 @@ class Posterior:
         def work(rows: slice) -> Arrays:
             block = self._block(rows)
             block.probability(out[rows])
-            return self._peaks(rows, block) if wanted else ()
+            return self._first_peaks(rows, block) if wanted else ()
 
         wanted = "_all_peaks" not in self.__dict__
         peaks = self._over_blocks(work)
@@ -321,20 +325,20 @@ class Posterior:
             raise AttributeError("One point of a continuous space has no probability. Use width instead.")
 
     @cached_property
-    def _coords(self) -> xr.Coordinates:
+    def _coords(self) -> dict[str, Any]:
         known = {"time": self.trials.time, "segment": self.trials.segments}
         per_row = {name: ("trial", values) for name, values in known.items() if values is not None}
-        return xr.Coordinates({"trial": self.trials.index, **per_row})
+        return {"trial": self.trials.index, **per_row}
 
     def _per_trial(self, values: np.ndarray, name: str) -> xr.DataArray:
         if values.ndim == 1:
             return xr.DataArray(values, self._coords, "trial", name)
-        return xr.DataArray(values, self._coords.assign(axis=list(self.space.dims)), ("trial", "axis"), name)
+        return xr.DataArray(values, self._coords | {"axis": list(self.space.dims)}, ("trial", "axis"), name)
 
     def _as_stimulus(self, points: np.ndarray, name: str) -> xr.DataArray:
         # A copy, so that a user's change to one result reaches no other.
         return self._per_trial(self.space.to_stimulus(points).copy(), name)
 
     def _on_grid(self, values: np.ndarray, name: str) -> xr.DataArray:
-        coords, dims = self._coords.assign(self.space.coords), ("trial", *self.space.dims)
+        coords, dims = self._coords | self.space.coords, ("trial", *self.space.dims)
         return xr.DataArray(values.reshape(len(self), *self.space.shape), coords, dims, name)

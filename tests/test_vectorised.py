@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from scipy.stats import nbinom, poisson
+from scipy.stats import multivariate_normal, nbinom, poisson
 
 import bayesdecode as bd
 from bayesdecode import vectorised
 from bayesdecode.calibration import Calibration
 from bayesdecode.noise.count_tables import NegativeBinomialTable, PoissonTable
+from bayesdecode.noise.normal_table import NormalTable
+from bayesdecode.noise.transforms import Identity
 
 
 def test_single_precision_exp_and_log_are_right_to_a_few_roundings():
@@ -59,3 +61,19 @@ def test_a_long_table_is_copied_exactly(odd, order):
     counts[3, 3] = 0.5
     with pytest.raises(ValueError, match="0.5"):
         decoder.decode(counts)
+
+
+@pytest.mark.parametrize("shared", [0.3, 1, 3, 100])
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_factors_that_vary_by_cell_keep_the_posterior(shared, scale):
+    rng, cells = np.random.default_rng(0), np.linspace(0, 1, 40)[:, None]
+    mean, diagonal = 3 * np.sin(cells + 6 * rng.random(80)), 1 + cells * rng.random(80)
+    loadings = shared * (rng.normal(size=(80, 3)) + 0.1 * cells[..., None] * rng.normal(size=(80, 3)))
+    normals = [
+        multivariate_normal(m, np.diag(d) + w @ w.T) for m, d, w in zip(mean, diagonal, loadings, strict=True)
+    ]
+    y = np.concatenate([normal.rvs(5, rng) for normal in normals])
+    moments = {"mean": scale * mean, "diagonal": scale**2 * diagonal, "loadings": scale * loadings}
+    got = NormalTable(moments | {"reference": 1.0}, Identity())(scale * y, np.ones(len(y)))
+    exact = np.transpose([normal.logpdf(y) for normal in normals])
+    assert np.abs(softmax(got, 1) - softmax(exact, 1)).sum(1).max() / 2 < 3e-5

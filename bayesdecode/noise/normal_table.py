@@ -7,7 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from bayesdecode.noise.base import Moments
+from bayesdecode.noise.base import TOLERANCE, Moments
+from bayesdecode.noise.count_tables import SINGLE
 from bayesdecode.noise.transforms import Identity
 from bayesdecode.spaces import Space
 
@@ -80,7 +81,7 @@ class NormalTable:
         if last is None or last[0] != units.tobytes():
             last = self._last = units.tobytes(), _Quadratic(self.moments, units)
         quadratic = last[1]
-        table = quadratic.distances(y if units.all() else y[:, units])
+        table = quadratic.distances(y if units.all() else y[:, units], weight[:, 0])
         if "tails" in self.moments:
             tails = self.moments["tails"]
             table = -0.5 * (tails + units.sum()) * np.log1p(table.clip(0) * (weight / tails))
@@ -111,18 +112,38 @@ class _Quadratic:
         self.linear = self.linear - (self.projection.mT @ (self.projection @ mean[..., None]))[..., 0]
         self.constant = (self.linear * mean).sum(1)
         self.linear = -2 * self.linear.T
+        self.projection = np.ascontiguousarray(self.projection.swapaxes(0, 1))
+        self.scale = np.sqrt(self.private.mean(1))
+        self.single = (self.projection / self.scale).astype(np.float32)
 
-    def distances(self, y: np.ndarray) -> np.ndarray:
+    def distances(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """(trial, cell), to the precision that is needed once they are multiplied by each trial's weight."""
         y = y - self.centre
         table = y @ self.linear
         table += self.constant
         table += y**2 @ self.private
-        cells, rank, n_units = self.projection.shape
-        if rank * n_units:
-            step = max(WORKSPACE // (cells * rank), 64)
-            for start in range(0, len(y), step):
-                factors = (y[start : start + step] @ self.projection.reshape(-1, n_units).T).reshape(
-                    -1, cells, rank
-                )
-                table[start : start + step] -= np.einsum("tck,tck->tc", factors, factors)
+        if self.projection.size:
+            table -= self._shared(y, weight)
         return table
+
+    def _shared(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """What the factors explain. If they vary by cell this is most of the work, so float32 goes first."""
+        if self.projection.shape[1] == 1:
+            return _squares(y, self.projection)
+        # In units of the noise, so that no scale of the responses is out of range.
+        shared = _squares((y * self.scale).astype(np.float32), self.single)
+        rough = ~(2 * SINGLE * weight * shared.max(1) < TOLERANCE)
+        if rough.any():
+            shared = shared.astype(float)
+            shared[rough] = _squares(y[rough], self.projection)
+        return shared
+
+
+def _squares(y: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """(trial, cell) squared lengths of y after a (factor, cell, unit) projection."""
+    rank, cells, n_units = projection.shape
+    out, step = np.empty((len(y), cells), y.dtype), max(WORKSPACE // (cells * rank), 64)
+    for start in range(0, len(y), step):
+        factors = (y[start : start + step] @ projection.reshape(-1, n_units).T).reshape(-1, rank, cells)
+        np.einsum("tkc,tkc->tc", factors, factors, out=out[start : start + step])
+    return out

@@ -50,6 +50,12 @@ def along(table: np.ndarray, i: int, j: int, di: int, dj: int, periodic: bool) -
     """Whether the table is smooth in the direction (di, dj), and the four coefficients there."""
     # Seven finite cells, off centre beside an edge or an impossible stimulus.
     low = high = 0
+    if min(i - 3 * di, j - 3 * dj) >= 0 and i + 3 * di < table.shape[0] and j + 3 * dj < table.shape[1]:
+        total = 0.0
+        for k in range(-3, 4):
+            total += table[i + k * di, j + k * dj]
+        if total > -np.inf:  # the usual case, which spares the search
+            low, high = -3, 3
     for _ in range(6):
         if high - low == 6:
             break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numba
 import numpy as np
 
-from bayesdecode.walk.transition import Transition
+from bayesdecode.walk.transition import SWATH, Transition
 
 # Added to every cell of a message: far below any jump, yet enough to keep slow denormal numbers out.
 TINY = 1e-22
@@ -23,7 +23,8 @@ def sum_product(
     """
     n, shape = len(message), (len(step.x), len(step.y))
     belief, half = np.empty(n, message.dtype), np.empty(shape, message.dtype)
-    padded = np.empty(n + len(step.band), message.dtype)
+    band, moved = step.band, np.zeros(max(step.band.shape[1], n), message.dtype)
+    padded = np.zeros(sum(band.shape), message.dtype)
     real = message.dtype.type
     for t in rows:
         total = real(0)
@@ -35,28 +36,29 @@ def sum_product(
         for i in range(n):
             belief[i] = belief[i] * scale + real(TINY)
         if shape[0] == 1:
-            _spread(step.band, step.x[0, 0], belief, padded, message)
+            _spread(band, step.reach, belief, padded, moved)
         else:
             np.dot(belief.reshape(shape), step.y, half)
-            np.dot(step.x, half, message.reshape(shape))
+            np.dot(step.x, half, moved[:n].reshape(shape))
         for i in range(n):
-            message[i] += step.anywhere
+            message[i], moved[i] = moved[i] + step.anywhere, 0
 
 
-@compiled
-def _spread(band: np.ndarray, weight: float, values: np.ndarray, padded: np.ndarray, out: np.ndarray) -> None:
-    """out = weight · (the banded matrix times values), one diagonal at a time."""
-    width, n = band.shape
-    reach = width // 2
-    tail, middle, end = values[n - reach :], padded[reach:], padded[reach + n :]
-    for i in range(reach):
-        padded[i], end[i] = weight * tail[i], weight * values[i]
+@numba.njit(fastmath=True, forceinline=True)
+def _spread(band: np.ndarray, reach: int, values: np.ndarray, padded: np.ndarray, out: np.ndarray) -> None:
+    """out += the banded matrix times values, a few diagonals at a time."""
+    n, shift = np.uint64(len(values)), np.uint64(reach)
+    for i in range(shift):
+        padded[i], padded[shift + n + i] = values[n - shift + i], values[i]
     for i in range(n):
-        middle[i], out[i] = weight * values[i], 0
-    for d in range(width):
-        diagonal, shifted = band[d], padded[d:]
-        for i in range(n):
-            out[i] += diagonal[i] * shifted[i]
+        padded[shift + i] = values[i]
+    for swath in range(np.uint64(len(band) // SWATH)):
+        first = swath * np.uint64(SWATH)
+        for i in range(np.uint64(len(out))):
+            total = out[i]
+            for k in range(np.uint64(SWATH)):
+                total += band[first + k, i] * padded[first + k + i]
+            out[i] = total
 
 
 @compiled

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from bayesdecode.calibration import Calibration
-from bayesdecode.posterior import Posterior
+from bayesdecode.posterior import Arrays, Posterior
 from bayesdecode.priors import prior_from_dataset
 from bayesdecode.saved import Saved
 from bayesdecode.selection import Selection, select
@@ -43,6 +43,13 @@ class WalkPosterior(Posterior):
         """The most probable sequence of grid points, given the whole segment."""
         return self._as_stimulus(self.space.points[self._chain.best_path()], "path")
 
+    @cached_property
+    def mle(self) -> xr.DataArray:
+        """Each bin's own most likely stimulus, which the walk does not move."""
+        alone = Posterior(self.space, self.table, self.trials)
+        alone._threaded = False
+        return alone.mle
+
     def isel(self, trial: Any) -> Posterior:
         return Excerpt(select(self, trial))
 
@@ -54,6 +61,9 @@ class WalkPosterior(Posterior):
 
     def _block(self, rows: slice) -> Block:
         return Block(self.space, self._chain(rows), None, self.path_calibration)
+
+    def _first_peaks(self, rows: slice, block: Block | None = None) -> Arrays:
+        return ((self._block(rows) if block is None else block).map.point,)
 
     @property
     def _draws_from_blocks(self) -> bool:

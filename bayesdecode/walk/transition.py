@@ -13,19 +13,21 @@ from bayesdecode.walk.movement import Step
 
 NEGLIGIBLE = 1e-12
 MAX_CELLS_PER_AXIS = 5000
+SWATH, LANES = 8, 32  # the diagonals in one pass over a message, and the states in one step of that pass
 
 
 class Transition(NamedTuple):
     """State i passes the share x[i₀, j₀] · y[i₁, j₁] + anywhere of its message to state j.
 
     A space with one axis is a plane one cell wide in x. With momentum each cell has two states, side by
-    side: heading up and heading down. `band` holds the diagonals of `y` that are not zero:
-    band[d, j] = y[(j + d − len(band) // 2) mod states, j].
+    side: heading up and heading down. On one axis, `band` holds the diagonals that are not zero,
+    band[d, j] = x · y[(j + d − reach) mod states, j], padded with zeros so that no loop has a slow remainder.
     """
 
     x: np.ndarray
     y: np.ndarray
     band: np.ndarray
+    reach: int
     anywhere: float
 
 
@@ -46,15 +48,16 @@ def transition(space: Space, step: Step, dtype: type, backward: bool = False) ->
         *_, x, y = np.ones((1, 1)), *(_diffusion(space, axis, sd) for axis, sd in enumerate(step.sd))
     jump = max(step.jump, NEGLIGIBLE)  # Every cell stays within reach, so no evidence can zero a message.
     x, y = (np.ascontiguousarray(matrix, dtype) for matrix in ((1 - jump) * x, y.T if backward else y))
-    return Transition(x, y, _band(y.T), dtype(jump / (len(x) * len(y))))
+    return Transition(x, y, *_band(x[0, 0] * y.T), dtype(jump / (len(x) * len(y))))
 
 
-def _band(matrix: np.ndarray) -> np.ndarray:
+def _band(matrix: np.ndarray) -> tuple[np.ndarray, int]:
     n = len(matrix)
     offset = np.abs(np.subtract(*np.nonzero(matrix)))
-    width = min(2 * np.minimum(offset, n - offset).max() + 1, n)
+    width = min(2 * int(np.minimum(offset, n - offset).max(initial=0)) + 1, n)
     cells = np.arange(n)
-    return matrix[cells, (cells + np.arange(width)[:, None] - width // 2) % n]
+    band = matrix[cells, (cells + np.arange(width)[:, None] - width // 2) % n]
+    return np.pad(band, ((0, -width % SWATH), (0, -n % LANES))), width // 2
 
 
 def _diffusion(space: Space, axis: int, step: float) -> np.ndarray:
