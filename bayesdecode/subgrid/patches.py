@@ -145,8 +145,19 @@ def calibrate(value: float, shaping: tuple[float, float, float]) -> tuple[float,
 
 
 @inner
-def _rise(before: np.floating, here: np.floating, after: np.floating) -> np.floating:
+def rise(before: np.floating, here: np.floating, after: np.floating) -> np.floating:
+    """The most by which a patch exceeds its cell's value, along one axis."""
     return np.float32(0.33) * abs(after - before) + np.float32(0.25) * abs((before - here) + (after - here))
+
+
+@inner
+def rise_at_end(table: np.ndarray, i: int, j: int, periodic: bool) -> np.floating:
+    """`rise` for the first or last cell of row i."""
+    ny = table.shape[1]
+    if periodic:
+        return rise(table[i, j - 1], table[i, j], table[i, 0 if j else 1])
+    y = min(max(j, 1), ny - 2)
+    return np.float32(4) * rise(table[i, y - 1], table[i, y], table[i, y + 1])
 
 
 @inner
@@ -156,22 +167,17 @@ def fill_ceiling(table: np.ndarray, periodic: bool, ceiling: np.ndarray) -> None
     # One long loop is quicker than one for each row; what it gets wrong at their ends is replaced below.
     flat, bounds = table.reshape(-1), ceiling.reshape(-1)
     for k in range(nx * ny - 2):
-        bounds[k + 1] = flat[k + 1] + _rise(flat[k], flat[k + 1], flat[k + 2])
+        bounds[k + 1] = flat[k + 1] + rise(flat[k], flat[k + 1], flat[k + 2])
     for i in range(nx):
         for j in (0, ny - 1):
-            if periodic:
-                rise = _rise(table[i, j - 1], table[i, j], table[i, (j + 1) % ny])
-            else:
-                y = min(max(j, 1), ny - 2)
-                rise = np.float32(4) * _rise(table[i, y - 1], table[i, y], table[i, y + 1])
-            ceiling[i, j] = table[i, j] + rise
+            ceiling[i, j] = table[i, j] + rise_at_end(table, i, j, periodic)
     if nx > 1:
         here, after, inside = flat[ny:], flat[2 * ny :], bounds[ny:]
         for k in range(len(after)):
-            inside[k] += _rise(flat[k], here[k], after[k])
+            inside[k] += rise(flat[k], here[k], after[k])
         for i, x in ((0, 1), (nx - 1, nx - 2)):
             for j in range(ny):
-                ceiling[i, j] += np.float32(4) * _rise(table[x - 1, j], table[x, j], table[x + 1, j])
+                ceiling[i, j] += np.float32(4) * rise(table[x - 1, j], table[x, j], table[x + 1, j])
 
 
 @kernel

@@ -14,7 +14,11 @@ from bayesdecode.subgrid.patches import (
     fit_patch,
     inner,
     kernel,
+    rise,
+    rise_at_end,
 )
+
+LANES = 32  # cells that the processor compares at once
 
 
 @inner
@@ -171,12 +175,14 @@ def find_peaks(
     for row in range(len(tables)):
         table, prior, grid = tables[row], priors[min(row, len(priors) - 1)], grids[row]
         shaping = (shapings[row, 0], shapings[row, 1], shapings[row, 2])
-        fill_ceiling(table, periodic, ceiling)
         if prior.size and row < len(priors):
             fill_ceiling(prior, periodic, prior_ceiling)
         best = _ascend(table, prior, shaping, periodic, start[row] // ny, start[row] % ny, patches)
-        ceiling[start[row] // ny, start[row] % ny] = -np.inf
-        first, end = (0, nx) if prior.size or nx == 1 else _rows_above(ceiling, best[0])
+        first = end = 0
+        if prior.size or nx > 1 or not _stands_alone(table, periodic, start[row], best[0]):
+            fill_ceiling(table, periodic, ceiling)
+            ceiling[start[row] // ny, start[row] % ny] = -np.inf
+            first, end = (0, nx) if prior.size else _rows_above(ceiling, best[0])
         for i in range(first, end):
             if prior.size == 0 and not _has_rival(table, ceiling, i, best[0]):
                 continue
@@ -200,6 +206,27 @@ def find_peaks(
         if nx > 1:
             x += _steady(grid, x, y, yes, no, periodic)
         out[row, 0], out[row, 1], out[row, 2] = value, x, y
+
+
+@inner
+def _stands_alone(table: np.ndarray, periodic: bool, best: int, level: float) -> bool:
+    """Whether one quick pass shows that no summit on a line, other than `best`, can rise above `level`."""
+    bar, ny = table.dtype.type(level), table.shape[1]
+    if ny < LANES + 2:
+        return False
+    for j in (0, ny - 1):
+        if j != best and not table[0, j] + rise_at_end(table, np.int64(0), j, periodic) <= bar:
+            return False
+    rivals = np.int32(0)
+    for start in range(0, ny - 2, LANES):
+        first = np.uint64(min(start, ny - 2 - LANES))  # The last stretch overlaps, to leave no remainder.
+        own = np.int32(best - 1 - np.int64(first))
+        for k in range(np.uint64(LANES)):
+            before, here = table[0, first + k], table[0, first + k + np.uint64(1)]
+            after = table[0, first + k + np.uint64(2)]
+            high = not here + rise(before, here, after) <= bar
+            rivals = np.int32(rivals | (high & (here >= before) & (here >= after) & (np.int32(k) != own)))
+    return not rivals
 
 
 @inner

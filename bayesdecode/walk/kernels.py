@@ -5,12 +5,13 @@ from __future__ import annotations
 import numba
 import numpy as np
 
-from bayesdecode.walk.transition import SWATH, Transition
+from bayesdecode.walk.transition import LANES, SWATH, Transition
 
 # Added to every cell of a message: far below any jump, yet enough to keep slow denormal numbers out.
 TINY = 1e-22
 
 compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+inlined = numba.njit(fastmath=True, forceinline=True, error_model="numpy")
 
 
 @compiled
@@ -23,8 +24,8 @@ def sum_product(
     """
     n, shape = len(message), (len(step.x), len(step.y))
     belief, half = np.empty(n, message.dtype), np.empty(shape, message.dtype)
-    band, moved = step.band, np.zeros(max(step.band.shape[1], n), message.dtype)
-    padded = np.zeros(sum(band.shape), message.dtype)
+    moved = np.zeros(n + -n % LANES, message.dtype)
+    padded = np.zeros(len(moved) + len(step.band), message.dtype)
     real = message.dtype.type
     for t in rows:
         total = real(0)
@@ -36,7 +37,7 @@ def sum_product(
         for i in range(n):
             belief[i] = belief[i] * scale + real(TINY)
         if shape[0] == 1:
-            _spread(band, step.reach, belief, padded, moved)
+            _spread(step, belief, padded, moved)
         else:
             np.dot(belief.reshape(shape), step.y, half)
             np.dot(step.x, half, moved[:n].reshape(shape))
@@ -44,21 +45,33 @@ def sum_product(
             message[i], moved[i] = moved[i] + step.anywhere, 0
 
 
-@numba.njit(fastmath=True, forceinline=True)
-def _spread(band: np.ndarray, reach: int, values: np.ndarray, padded: np.ndarray, out: np.ndarray) -> None:
+@inlined
+def _spread(step: Transition, values: np.ndarray, padded: np.ndarray, out: np.ndarray) -> None:
     """out += the banded matrix times values, a few diagonals at a time."""
-    n, shift = np.uint64(len(values)), np.uint64(reach)
-    for i in range(shift):
-        padded[i], padded[shift + n + i] = values[n - shift + i], values[i]
+    band, n, reach, one = step.band, np.uint64(len(values)), np.uint64(step.reach), np.uint64(1)
+    for i in range(reach):
+        if step.mirrored:
+            padded[i], padded[reach + n + i] = values[reach - one - i], values[n - one - i]
+        else:
+            padded[i], padded[reach + n + i] = values[n - reach + i], values[i]
     for i in range(n):
-        padded[shift + i] = values[i]
+        padded[reach + i] = values[i]
     for swath in range(np.uint64(len(band) // SWATH)):
         first = swath * np.uint64(SWATH)
-        for i in range(np.uint64(len(out))):
-            total = out[i]
-            for k in range(np.uint64(SWATH)):
-                total += band[first + k, i] * padded[first + k + i]
-            out[i] = total
+        if band.shape[1] == 1:
+            for i in range(np.uint64(len(out))):
+                out[i] += _swath(band, np.uint64(0), padded, first, i)
+        else:
+            for i in range(np.uint64(len(out))):
+                out[i] += _swath(band, i, padded, first, i)
+
+
+@inlined
+def _swath(band: np.ndarray, column: np.uint64, padded: np.ndarray, first: np.uint64, i: np.uint64) -> float:
+    total = band.dtype.type(0)
+    for k in range(np.uint64(SWATH)):
+        total += band[first + k, column] * padded[first + k + i]
+    return total
 
 
 @compiled

@@ -13,7 +13,7 @@ from bayesdecode.walk.movement import Step
 
 NEGLIGIBLE = 1e-12
 MAX_CELLS_PER_AXIS = 5000
-SWATH, LANES = 8, 32  # the diagonals in one pass over a message, and the states in one step of that pass
+SWATH, LANES = 4, 32  # the diagonals in one pass over a message, and the states in one step of that pass
 
 
 class Transition(NamedTuple):
@@ -22,12 +22,14 @@ class Transition(NamedTuple):
     A space with one axis is a plane one cell wide in x. With momentum each cell has two states, side by
     side: heading up and heading down. On one axis, `band` holds the diagonals that are not zero,
     band[d, j] = x · y[(j + d − reach) mod states, j], padded with zeros so that no loop has a slow remainder.
+    If all cells step alike it has one column, and on a line the cells beyond each end are `mirrored`.
     """
 
     x: np.ndarray
     y: np.ndarray
     band: np.ndarray
     reach: int
+    mirrored: bool
     anywhere: float
 
 
@@ -48,16 +50,20 @@ def transition(space: Space, step: Step, dtype: type, backward: bool = False) ->
         *_, x, y = np.ones((1, 1)), *(_diffusion(space, axis, sd) for axis, sd in enumerate(step.sd))
     jump = max(step.jump, NEGLIGIBLE)  # Every cell stays within reach, so no evidence can zero a message.
     x, y = (np.ascontiguousarray(matrix, dtype) for matrix in ((1 - jump) * x, y.T if backward else y))
-    return Transition(x, y, *_band(x[0, 0] * y.T), dtype(jump / (len(x) * len(y))))
+    band = _band(x[0, 0] * y.T)
+    width, n = band.shape
+    even = space.continuous and not step.drift and width < n
+    band = band[:, n // 2, None] if even else np.pad(band, ((0, 0), (0, -n % LANES)))
+    band = np.ascontiguousarray(np.pad(band, ((0, -width % SWATH), (0, 0))))
+    return Transition(x, y, band, width // 2, even and not space.period, dtype(jump / (len(x) * len(y))))
 
 
-def _band(matrix: np.ndarray) -> tuple[np.ndarray, int]:
+def _band(matrix: np.ndarray) -> np.ndarray:
     n = len(matrix)
     offset = np.abs(np.subtract(*np.nonzero(matrix)))
     width = min(2 * int(np.minimum(offset, n - offset).max(initial=0)) + 1, n)
     cells = np.arange(n)
-    band = matrix[cells, (cells + np.arange(width)[:, None] - width // 2) % n]
-    return np.pad(band, ((0, -width % SWATH), (0, -n % LANES))), width // 2
+    return matrix[cells, (cells + np.arange(width)[:, None] - width // 2) % n]
 
 
 def _diffusion(space: Space, axis: int, step: float) -> np.ndarray:
