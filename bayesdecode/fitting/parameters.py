@@ -52,6 +52,10 @@ class Parameters(dict[str, Any]):
         self[name] = data(self.constants[name][1])
         return self[name]
 
+    def number(self, name: str) -> Any:
+        """The value of a constant, or zero if the model has none of that name."""
+        return self.constants[name][1] if name in self.constants else 0.0
+
     def derived(self, name: str, value: Any, dims: tuple[str, ...] = ()) -> Any:
         self[name] = pm.Deterministic(name, value, dims=dims or None)
         return self[name]

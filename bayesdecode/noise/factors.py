@@ -131,7 +131,7 @@ class Dependence(Piece):
         information = 0.25 * energy * residuals.sd_information
         p.normal("variance_change", 0.0, size * spectrum, ("wave", "unit"), information=information)
         if design.positive:
-            p.constant("mean_level", design.level, ("unit",))
+            p.constant("mean_level", design.level + p.number("pedestal"), ("unit",))
             p.normal("variance_power", 0.0, 0.5, information=len(design.values))
         if self.correlations:
             rank = residuals.loadings.shape[1]
@@ -146,7 +146,8 @@ class Dependence(Piece):
     def apply(self, p: Mapping[str, Any], sigma: Covariance) -> None:
         change = _components(p, sigma) @ p["variance_change"]
         if "variance_power" in p:
-            change += p["variance_power"] * pt.log(sigma.curve(sigma.points) / p["mean_level"] + 0.05)
+            rate = sigma.curve(sigma.points) + p.get("pedestal", 0)
+            change += p["variance_power"] * pt.log(rate / p["mean_level"] + 0.05)
         sigma.diagonal = sigma.diagonal * pt.exp(change)
 
 

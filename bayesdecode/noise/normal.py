@@ -53,7 +53,7 @@ class MvNormal(Noise):
         "shared": [],
     }
 
-    reserved = ("reference", "origin", "stretch", "tails", "noise_floor")
+    reserved = ("pedestal", "reference", "origin", "stretch", "tails", "noise_floor")
 
     def __init__(
         self,
@@ -157,6 +157,10 @@ class MvNormal(Noise):
         scaled = design.trials.values * (reference.get_value() / design.trials.exposure[:, None])
         for name, value in TRANSFORMS[self.transform].constants(scaled, counts).items():
             p.constant(name, value, ("unit",))
+        if counts and self.transform:
+            # The transform is still linear a little below zero. A flexible curve may go there, because one
+            # that flattens toward zero leaves a silent stretch so free that the sampler crawls.
+            p.constant("pedestal", 0.375 / reference.get_value())
         values, weight = self._transformed(p, design)
         one, none = TRANSFORMS[self.transform].forward(np.array([[1.0], [0.0]]), _numbers(p))
         step = counts * (one - none) / np.sqrt(weight.mean())

@@ -26,7 +26,7 @@ SLOPE = 2 / (1 + SOFTNESS**2 / 4)  # of rectify(g, SOFTNESS)², where it equals 
 class Smooth(Tuning):
     """A Gaussian process for each unit: g(s) = offset + Σ_b weights_b · φ_b(s).
 
-    f = level · rectify(g)² where rates must be positive, otherwise f = level + scale · g. The components
+    f = level · rectify(g)² − pedestal where rates must be positive, otherwise f = level + scale · g. The components
     φ are those of the Matérn kernel that suits the population best. The prior standard deviation of a
     weight is strength · emphasis_b · exp(roughness · fineness_b): `strength` and `roughness` are (unit,)
     and pooled, and `emphasis` is shared, so each unit learns its own depth and smoothness.
@@ -126,20 +126,23 @@ def _waves(space: Space) -> np.ndarray:
 
 def _link(p: Mapping[str, Any], components: Any) -> Any:
     g = p["offset"] + components @ p["weights"].T
-    return p["level"] + p["scale"] * g if "scale" in p else p["level"] * rectify(g, SOFTNESS) ** 2
+    if "scale" in p:
+        return p["level"] + p["scale"] * g
+    return p["level"] * rectify(g, SOFTNESS) ** 2 - p.get("pedestal", 0)
 
 
 def _declare_weights(p: Parameters, design: Design, components: basis.Components, relative_sd: Any) -> None:
     curves, weight = basis.standardised(design)
     noise = np.sqrt(design.noise / design.trials.exposure.mean())
-    gain = SLOPE * design.level if design.positive else noise  # df/dg
+    level = design.level + p.number("pedestal")
+    gain = SLOPE * level if design.positive else noise  # df/dg
     precision = design.exposure.sum(0) * gain**2 / design.noise
     likelihood = np.exp((evidence := components.evidence(curves, weight)) - evidence.max(0))
     strength = np.exp(np.log(basis.STRENGTHS) @ likelihood / likelihood.sum(0)) * noise / gain
     information = precision[:, None] * components.energy
     shrinkage = 1 - 1 / (1 + information * strength[:, None] ** 2)
     offset, weights = np.zeros(len(noise)), components.project(curves, weight) * (noise / gain)[:, None]
-    p.constant("level", design.level, UNIT)
+    p.constant("level", level, UNIT)
     if design.positive:
         # Straighten the part of the guess that the data support; the rest stays linear.
         root = np.sqrt((1 + SLOPE * components.values @ (weights * shrinkage).T).clip(0.05))
