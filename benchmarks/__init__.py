@@ -1,0 +1,1 @@
+"""Time and peak memory of bayesdecode beside its peers: python -m benchmarks [SECTION ...]"""
