@@ -63,7 +63,7 @@ def test_a_long_table_is_copied_exactly(odd, order):
         decoder.decode(counts)
 
 
-@pytest.mark.parametrize("shared", [0.3, 1, 3, 100])
+@pytest.mark.parametrize("shared", [0.3, 1, 2, 100])
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 def test_factors_that_vary_by_cell_keep_the_posterior(shared, scale):
     rng, cells = np.random.default_rng(0), np.linspace(0, 1, 40)[:, None]

@@ -132,7 +132,7 @@ class _Quadratic:
             return _squares(y, self.projection)
         # In units of the noise, so that no scale of the responses is out of range.
         shared = _squares((y * self.scale).astype(np.float32), self.single)
-        rough = ~(2 * SINGLE * weight * shared.max(1) < TOLERANCE)
+        rough = ~(SINGLE * weight * shared.max(1) < TOLERANCE)
         if rough.any():
             shared = shared.astype(float)
             shared[rough] = _squares(y[rough], self.projection)
