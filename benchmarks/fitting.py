@@ -32,7 +32,7 @@ def run():
     note = f"""Von Mises tuning and Poisson noise, {UNITS} units × {scaled(TRIALS)} trials, `calibrate=False`.
     Both sides run {CHAINS} chains of {scaled(500)} draws after {scaled(200)} of tuning, in a new process
     with a warm compile cache; the time includes building and compiling the model, but not imports. The peer
-    is `model.to_pymc`, which has the same priors, and its chains are started at the true parameters. Bulk
+    is `model.to_pymc`, which has the same priors, and its chains start at the true tuning shapes. Bulk
     ESS is over every unit's four parameters, and the difference of their means is in posterior standard
     deviations."""
     table("Fitting", note, rows)
@@ -63,9 +63,10 @@ def plain(conditions, draws):
     model, counts, stimulus, truth = _experiment(conditions)
 
     def work():
-        compiled = nutpie.compile_pymc_model(
-            model.to_pymc(counts, stimulus), initial_points=truth, jitter_rvs=set()
-        )
+        written = model.to_pymc(counts, stimulus)
+        # nutpie refuses a start where a gradient is exactly zero, as that of an untouched prior's centre is.
+        jittered = {variable for variable in written.free_RVs if variable.ndim == 0}
+        compiled = nutpie.compile_pymc_model(written, initial_points=truth, jitter_rvs=jittered)
         tune = scaled(200) if draws > 1 else 5
         return nutpie.sample(compiled, draws=draws, tune=tune, chains=CHAINS, seed=0, progress_bar=False)
 
