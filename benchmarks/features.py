@@ -9,7 +9,7 @@ from benchmarks import simulated
 from benchmarks.harness import bayesdecode, cost, job, measure, scaled, table
 
 # Training trials, bins to decode, and units.
-SIZES = {"Small": (120, 200, 12), "Large": (1200, 20_000, 60)}
+SIZES = {"Small": (120, 200, 12), "Large": (800, 20_000, 60)}
 MODEL = """import bayesdecode as bd
 model = bd.Model(bd.Line(0, 100, grid=100), bd.tuning.Gaussian(), bd.noise.Poisson())
 """
@@ -31,8 +31,8 @@ def run():
         training, bins = (training, bins) if size == "Small" else (scaled(training), scaled(bins))
         described = simulated.record("features", bins, units, [100], 0.2, training)
         sizes.append(f"{size}: {training:,} training trials, and {described} to decode.")
-        for name, result in job(in_python, "features").items():
-            python.setdefault(name, {"Feature": name})[size] = cost(result)
+        for name, result in job(in_python, "features", size == "Small").items():
+            python.setdefault(name, {"Feature": name, **dict.fromkeys(SIZES, "not run")})[size] = cost(result)
         for name, line in COMMANDS.items():
             commands.setdefault(name, {"Command": name})[size] = cost(bayesdecode(f"{line} --force"))
     note = """One run each, in order and in one process, so that a time includes any import that the feature
@@ -44,7 +44,7 @@ def run():
     table("Features from the command line", note, list(commands.values()))
 
 
-def in_python(name):
+def in_python(name, slow):
     import pandas as pd
 
     import bayesdecode as bd
@@ -92,9 +92,10 @@ def in_python(name):
     timed("`shuffle_test`", result.shuffle_test)
     models = {"Poisson": model, "correlated": bd.Model(space, bd.tuning.Gaussian(), bd.noise.MvNormal())}
     timed("`compare` 2 models, 2 folds", lambda: bd.compare(models, *training, **plain))
-    timed("`bd.fit`, choosing the model", lambda: bd.fit(*training, space, **fast))
     timed("`from_pymc` on the grid", lambda: bd.from_pymc(_written(data), space).decode(data.counts).map)
-    timed('`decode(method="nuts")`, 10 trials', lambda: decoder.decode(data.counts[:10], method="nuts").map)
+    if slow:
+        timed("`bd.fit`, choosing the model", lambda: bd.fit(*training, space, **fast))
+        timed('`decode(method="nuts")`, 10 rows', lambda: decoder.decode(data.counts[:10], method="nuts").map)
     return results
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -11,7 +13,7 @@ from bayesdecode.walk.transition import LANES, SWATH, Transition
 TINY = 1e-22
 
 compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-inlined = numba.njit(fastmath=True, forceinline=True, error_model="numpy")
+inlined: Any = numba.njit(fastmath=True, forceinline=True, error_model="numpy")
 
 
 @compiled
