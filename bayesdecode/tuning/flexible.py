@@ -26,10 +26,10 @@ SLOPE = 2 / (1 + SOFTNESS**2 / 4)  # of rectify(g, SOFTNESS)², where it equals 
 class Smooth(Tuning):
     """A Gaussian process for each unit: g(s) = offset + Σ_b weights_b · φ_b(s).
 
-    f = level · rectify(g)² − pedestal where rates must be positive, otherwise f = level + scale · g. The components
-    φ are those of the Matérn kernel that suits the population best. The prior standard deviation of a
-    weight is strength · emphasis_b · exp(roughness · fineness_b): `strength` and `roughness` are (unit,)
-    and pooled, and `emphasis` is shared, so each unit learns its own depth and smoothness.
+    f = level · rectify(g)² − pedestal where rates must be positive, otherwise f = level + scale · g. The
+    components φ are those of the Matérn kernel that suits the population best. The prior standard deviation
+    of a weight is strength · emphasis_b · exp(roughness · fineness_b): `strength` and `roughness` are
+    (unit,) and pooled, and `emphasis` is shared, so each unit learns its own depth and smoothness.
     """
 
     target_accept = 0.8
