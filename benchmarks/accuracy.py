@@ -95,13 +95,13 @@ def identification():
     sources = {
         "Poisson": (Poisson(), Poisson(), {}),
         "negative binomial": (NegativeBinomial(), NegativeBinomial(), {"dispersion": 0.3}),
-        "fixed": (MvNormal(), MvNormal(), {"sigma": 2, "loadings": loadings}),
-        "dependent": (MvNormal(stimulus_dependent=True), MvNormal(covariance=varying), {}),
+        "fixed": (MvNormal(transform=None), MvNormal(), {"sigma": 2, "loadings": loadings}),
+        "dependent": (MvNormal(None, True, transform=None), MvNormal(covariance=varying), {}),
     }
     models = {name: bd.Model(space, VonMises(), noise) for name, (noise, *_) in sources.items()}
     for name, (_, noise, values) in sources.items():
         responses = population(space, rng, 12, noise, **values)[1].simulate(stimulus, seed=0)
-        counts = responses if responses.dtype.kind == "i" else (responses + 10).round().clip(0)
+        counts = responses if responses.dtype.kind == "i" else (responses + 20).round()
         table = bd.compare(models, counts, stimulus, folds=3, method="vi", calibrate=False)
         alike = table[table["measure"] == table.loc[name, "measure"]]
         print(
@@ -111,7 +111,7 @@ def identification():
 
 def shuffled():
     """V1 with shuffled directions: the posterior's distance from the prior, and the test against chance."""
-    data = bd.datasets.v1_gratings()[::8]
+    data = bd.datasets.v1_gratings()[::7]
     stimulus = np.random.default_rng(0).permutation(data["stimulus"].values)
     model = bd.Model(bd.Circle(360, np.unique(stimulus)))
     result = bd.cross_validate(model, data.values, stimulus, folds=3, method="vi")

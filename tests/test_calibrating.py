@@ -126,3 +126,12 @@ def test_a_flat_table_has_no_information_beyond_the_prior():
     log_prior = -np.linspace(0, 5, 72)[None]
     loss = HeldOutLoss(CIRCLE, [np.zeros((20, 72))], np.linspace(0, 90, 20)[:, None], log_prior)
     assert loss.bits_alone() == pytest.approx([0], abs=1e-5)
+
+
+def test_a_direction_left_out_is_not_taken_for_its_opposite():
+    rng, shown = np.random.default_rng(0), np.repeat(np.arange(12) * 30.0, 60)
+    apart = np.radians(shown[:, None] - rng.uniform(0, 360, 40))
+    counts = rng.poisson(1 + 20 * np.exp(3 * (np.cos(2 * apart) - 1)) * (1 + 0.2 * np.cos(apart)))
+    test = shown == 90
+    decoder = bd.Model(CIRCLE, Smooth(), Poisson()).fit(counts[~test], shown[~test], calibrate=False, **QUICK)
+    assert (error(decoder.decode(counts[test]), 90) < 10).mean() > 0.9

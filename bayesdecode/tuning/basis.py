@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MARGIN = 0.15  # of the extent, on each side: cosines are flat at their ends, and curves need not be
 MAX_COMPONENTS = 150
+ODD_SCALES = (1.0, 0.4, 0.15)  # of the odd harmonics, which alone tell opposite directions apart
 STRENGTHS = np.geomspace(0.01, 30, 24)  # tuning over noise, as standard deviations on one trial
 
 
@@ -105,8 +106,11 @@ def smooth_components(design: Design, waves: np.ndarray) -> Components:
     shortest = max(0.015 * space.ndim, 0.6 * _spacing(space, design.points))
     lengths = np.geomspace(min(shortest, 0.3), 0.6, 8)
     best: tuple[float, Components, np.ndarray] | None = None
-    for length, order in product(lengths, (1.5, 8.0)):
-        components = Components(trained, everywhere, weight, matern_scales(space, waves, length, order))
+    # Across a gap, what a unit does half a turn away may say more than its neighbours: orientation cells.
+    gaps = space.period and space.continuous and len(design.points) <= len(waves) // 2
+    for length, order, odd in product(lengths, (1.5, 8.0), ODD_SCALES if gaps else [1.0]):
+        scales = matern_scales(space, waves, length, order) * np.where(waves[:, 0] % 2, odd, 1)
+        components = Components(trained, everywhere, weight, scales)
         evidence = components.evidence(curves, weight)
         score = logsumexp(evidence, axis=0).sum()
         if best is None or score > best[0]:
