@@ -165,9 +165,7 @@ class Decoder:
         """The causal filter of a random walk, to be fed one bin at a time."""
         from bayesdecode.walk.online import Filter
 
-        prior = self.resolve_prior(prior)
-        if hasattr(prior, "log_marginals"):
-            prior = type(prior)(self.space, prior.movement, replace(prior.source, causal=True))
+        prior = self.resolve_prior(prior).causal_walk()
         first = self.prepare(np.zeros((1, len(self.units))), duration)
         seconds = None if first.duration is None else float(first.duration[0])
         (window,) = windows = self.corrector.windows(first.exposure)

@@ -23,7 +23,7 @@ class Decoding:
 
     def __init__(self, decoder: Decoder, prior: Prior, windows: np.ndarray, calibrate: bool) -> None:
         distinct = np.unique(windows) if np.ptp(windows) else windows[:1]
-        if len(distinct) > 1 and hasattr(prior, "log_marginals"):
+        if len(distinct) > 1 and prior.links_trials:
             raise ValueError("Under a random walk, decode bins of very different widths in separate calls.")
         self.corrections = {w: decoder.corrector.correction(w, prior, calibrate) for w in distinct}
         self.parts = {

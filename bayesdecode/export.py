@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +17,6 @@ if TYPE_CHECKING:
 
 CHAINS = 4
 MAX_DRAWN = 500_000_000
-
-
-def checked_prob(prob: float) -> float:
-    if not isinstance(prob, Real) or not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, such as 0.95, but is {prob!r}.")
-    return float(prob)
 
 
 def generator(seed: int | np.random.Generator | None) -> np.random.Generator:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesdecode.arguments import checked_count
 from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
 
@@ -29,8 +30,7 @@ def split(
     `leave_conditions_out` holds out whole conditions instead, far apart from each other, and one at a time
     if there are eight or fewer. Groups then play no part.
     """
-    if not isinstance(n_folds, int | np.integer) or n_folds < 2:
-        raise ValueError(f"The number of folds must be a whole number, 2 or more, but is {n_folds!r}.")
+    checked_count("The number of folds", n_folds, 2)
     if len(trials) < 2 or np.isnan(trials.points).any():
         raise ValueError("Cross-validation needs at least two trials, each with a known stimulus.")
     rng = np.random.default_rng(seed)

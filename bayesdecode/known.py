@@ -100,14 +100,13 @@ def single_draw(arrays: dict[str, tuple[tuple[str, ...], np.ndarray]], units: pd
 
 def _on_grid(rates: xr.DataArray, space: Space) -> xr.DataArray:
     """Check that labelled bins are the grid's cells, and put them in its order."""
-    for dim, axis, extent in zip(rates.dims[1:], space.axes, space.extent, strict=True):
+    for axis, dim in enumerate(rates.dims[1:]):
         if dim in rates.coords:
-            given = space.to_points(rates[dim].values)[:, 0] if space.ndim == 1 else rates[dim].values
-            order = np.argsort(given)
-            if not np.allclose(given[order], axis, rtol=0, atol=0.05 * extent / len(axis)):
+            given, cells = rates[dim].values, space.axes[axis]
+            if (order := space.grid_order(given, axis, 0.05)) is None:
                 raise ValueError(
                     f"The curves' bins along {dim!r} are centred from {given.min():.4g} to "
-                    f"{given.max():.4g}, but the cells of {space!r} from {axis[0]:.4g} to {axis[-1]:.4g}. "
+                    f"{given.max():.4g}, but the cells of {space!r} from {cells[0]:.4g} to {cells[-1]:.4g}. "
                     "Compute the curves over the space's range (pynapple's range=), or make the space's "
                     "limits the edges of their bins."
                 )

@@ -80,7 +80,7 @@ class LazyPosterior(Selection):
         self._whole._threaded = False  # The reader is quickest read in order.
         super().__init__(Sources([self._whole], np.zeros(n, int), np.arange(n)), self._whole.trials)
         edges = np.r_[0 : n : self._step, n]
-        if hasattr(prior, "log_marginals"):
+        if prior.links_trials:
             # Every bin rests on all the others of its segment, so a piece ends only where a segment does.
             changes = np.zeros(0) if trials.segments is None else np.diff(trials.segments)
             starts = np.r_[0, np.flatnonzero(changes) + 1, n]

@@ -14,6 +14,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdecode import blocks, export, storage
+from bayesdecode.arguments import checked_prob
 from bayesdecode.calibration import Calibration
 from bayesdecode.credible import CredibleSet
 from bayesdecode.spaces import Categories, Space
@@ -180,7 +181,7 @@ class Posterior:
 
     def credible_set(self, prob: float = 0.95) -> CredibleSet:
         """The smallest set of stimuli that holds the mass `prob` on each trial. It may have several parts."""
-        return CredibleSet(self, export.checked_prob(prob))
+        return CredibleSet(self, checked_prob(prob))
 
     def log_probability(self, stimulus: ArrayLike) -> xr.DataArray:
         """log P(stimulus | response) in nats, for one stimulus per trial or one for all; NaN if it is NaN.
@@ -212,7 +213,7 @@ class Posterior:
 
     def summary(self, prob: float = 0.95, *, draws: int | None = None, seed: int | None = 0) -> pd.DataFrame:
         """One row per trial: the estimates, and the HDI of the draws that `to_arviz` gives."""
-        return export.summary(self, export.checked_prob(prob), draws, seed)
+        return export.summary(self, checked_prob(prob), draws, seed)
 
     def to_arviz(self, draws: int | None = None, seed: int | None = 0) -> xr.DataTree:
         """Four chains of `draws` independent draws, with the estimates under `constant_data`.

@@ -16,6 +16,7 @@ from bayesdecode.walk.random_walk import RandomWalk as RandomWalk
 
 if TYPE_CHECKING:
     from bayesdecode.posterior import Posterior, Table
+    from bayesdecode.walk.prior import WalkPrior
 
 # The least share of an empirical prior that is spread evenly, for places that training never reached.
 EVEN_SHARE = 0.01
@@ -27,10 +28,12 @@ class Prior:
     Attributes:
         values: log p(stimulus) up to a constant, (1, cell) or (trial, cell); None if flat.
         source: What the user passed.
+        links_trials: True in a subclass under which each bin rests on the others of its segment.
     """
 
     values: np.ndarray | None = None
     name = "flat"
+    links_trials = False
 
     def __init__(
         self, space: Space, values: np.ndarray | None = None, source: Any = None, name: str = "flat"
@@ -62,6 +65,14 @@ class Prior:
 
         self.check_rows(len(trials))
         return Posterior(self.space, table, trials, self, calibration)
+
+    def log_marginals(self, log_likelihood: np.ndarray, trials: Trials) -> np.ndarray:
+        """Where trials are linked, each one's log posterior over the cells, up to a constant per row."""
+        raise NotImplementedError
+
+    def causal_walk(self) -> WalkPrior:
+        """This prior as a walk that uses no later bin."""
+        raise ValueError(f"A filter needs a random walk, but the prior is {self}. Pass prior=RandomWalk().")
 
     def check_rows(self, n: int) -> None:
         if self.values is not None and len(self.values) not in (1, n):
@@ -196,13 +207,10 @@ def _in_grid_order(prior: xr.DataArray, space: Space) -> xr.DataArray:
         prior = prior.transpose(..., *space.dims)
     if prior.ndim < space.ndim:
         return prior
-    for dim, axis, extent in zip(prior.dims[-space.ndim :], space.axes, space.extent, strict=True):
+    for axis, dim in enumerate(prior.dims[-space.ndim :]):
         if dim not in prior.coords:
             continue
-        labels = prior[dim].values
-        given = space.to_points(labels)[:, 0] if space.ndim == 1 else labels
-        order = np.argsort(given)
-        if len(given) != len(axis) or not np.allclose(given[order], axis, rtol=0, atol=1e-5 * extent):
+        if (order := space.grid_order(prior[dim].values, axis, 0.002)) is None:
             raise ValueError(
                 f"The prior's {dim!r} labels are not the grid of {space!r}. Give one value for each of "
                 "space.coords, or pass a plain array in the grid's order."

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesdecode.arguments import checked_count
 from bayesdecode.deferred import graphs
 from bayesdecode.generative import BLOCK, labelled, timed
 from bayesdecode.member import Member
@@ -161,8 +162,8 @@ def richest(decoder: Decoder) -> int:
 
 def thinned(member: Member, draws: int | None, size: int) -> Member:
     """The member with at most `draws` per chain, evenly spaced, for a result of `size` values per draw."""
-    if draws is not None and not (isinstance(draws, int | np.integer) and draws >= 1):
-        raise ValueError(f"draws must be a whole number, 1 or more, but is {draws!r}.")
+    if draws is not None:
+        checked_count("draws", draws)
     groups = member.trace.to_dict()
     posterior = groups["/posterior"] if member.has_formula else groups["/posterior"].isel(chain=[0], draw=[0])
     chains, available = posterior.sizes["chain"], posterior.sizes["draw"]

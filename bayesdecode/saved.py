@@ -20,6 +20,7 @@ from bayesdecode.posterior import Posterior
 from bayesdecode.priors import Prior
 from bayesdecode.spaces import Space
 from bayesdecode.subgrid.block import Block
+from bayesdecode.table import StoredTable
 from bayesdecode.trials import Trials
 
 # A file names a key, never the function itself.
@@ -51,10 +52,9 @@ class Saved(Posterior):
         self._smoothed, self._text = table("log_posterior"), tree.attrs["description"]
         self._calibrations = np.column_stack([data["exponent"], data["tail"]])
         prior = Prior(space, table("log_prior"))
-        super().__init__(space, self._read, trials, prior, Calibration(*self._calibrations[0].tolist()))
-
-    def _read(self, rows: slice) -> np.ndarray:
-        return self._raw[rows].copy()
+        super().__init__(
+            space, StoredTable(self._raw), trials, prior, Calibration(*self._calibrations[0].tolist())
+        )
 
     def _block(self, rows: slice) -> Block:
         table = self._raw if self._smoothed is None else self._smoothed

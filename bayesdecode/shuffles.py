@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdecode.arguments import checked_count
 from bayesdecode.folds import is_series
 from bayesdecode.parallel import seeds, spread
 from bayesdecode.validation import Validation
@@ -42,9 +43,7 @@ class ShuffleTest:
 def shuffle_test(
     validation: Validation, estimates: np.ndarray, n: int | None, refit: bool, seed: int | None, client: Any
 ) -> ShuffleTest:
-    n = (99 if refit else 999) if n is None else n
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise ValueError(f"The number of shuffles must be a whole number, 1 or more, but is {n!r}.")
+    n = (99 if refit else 999) if n is None else checked_count("The number of shuffles", n)
     # Folds that are not drawn again may be balanced by design, which a shuffle across them would undo.
     within_folds = not refit or validation.labels is not None
     shuffle = _Shuffle(validation, validation.fold_of if within_folds else None)

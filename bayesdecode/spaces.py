@@ -112,6 +112,12 @@ class Space:
         index = ((self.wrap(points) - self.bounds[:, 0]) / self.cell).astype(int)
         return np.ravel_multi_index(tuple(index.T), self.shape, mode="clip")
 
+    def grid_order(self, labels: np.ndarray, axis: int, tolerance: float) -> np.ndarray | None:
+        """What puts an axis's labels in the grid's order; None if any is off by `tolerance` of a cell."""
+        given, grid = self.to_points(labels)[:, 0] if self.ndim == 1 else labels, self.axes[axis]
+        order, slack = np.argsort(given), tolerance * self.extent[axis] / len(grid)
+        return order if len(given) == len(grid) and np.allclose(given[order], grid, 0, slack) else None
+
     def with_grid(self, cells: int) -> Space:
         """The same continuum in `cells` equal cells per axis. Categories stay as they are."""
         return Space.from_spec(self.spec() | {"grid": cells}) if self.metric else self

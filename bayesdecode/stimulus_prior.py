@@ -44,7 +44,7 @@ class StimulusPrior:
     @staticmethod
     def of(prior: Prior, n: int, excluded: np.ndarray | None, rows: slice = slice(None)) -> StimulusPrior:
         """The prior of these rows out of n trials, without the `excluded` cells."""
-        if hasattr(prior, "log_marginals"):
+        if prior.links_trials:
             raise ValueError(
                 "A random walk is solved exactly on the grid, and has no PyMC form. Pass prior='flat'."
             )

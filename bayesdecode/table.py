@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesdecode.noise.base import Rows
 from bayesdecode.trials import Trials
+
+if TYPE_CHECKING:
+    from bayesdecode.noise.base import Rows
 
 
 class PooledTable:
@@ -31,3 +34,15 @@ class PooledTable:
         if self.excluded is not None:
             table[:, self.excluded] = -np.inf
         return table
+
+
+class StoredTable:
+    """A table that is already in memory."""
+
+    thread_safe = True
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __call__(self, rows: slice) -> np.ndarray:
+        return self.values[rows].copy()

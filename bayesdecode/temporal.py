@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh, toeplitz
 
+from bayesdecode.arguments import checked_prob
 from bayesdecode.spaces import Line, Plane
 from bayesdecode.trials import Trials, as_trials
 
@@ -157,8 +158,7 @@ class FittedFilter:
         prob: float = 0.95,
     ) -> xr.Dataset:
         """The `estimate` of each bin, and `lower` and `upper` bounds that held `prob` of held-out stimuli."""
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must lie between 0 and 1, such as 0.95, but is {prob!r}.")
+        checked_prob(prob)
         units = self.kernel.indexes["unit"]
         given = as_trials(responses, duration=duration, segments=segments)
         trials = given.for_units(units, self.labelled)

@@ -50,7 +50,7 @@ class Corrector:
         weights = self._weights(window)
         if not calibrate or self.inner is None:
             return Correction(weights)
-        walk = hasattr(prior, "log_marginals")
+        walk = prior.links_trials
         if not window and not walk:
             return self.base
         key = f"{window:g} s" + (f", {prior}" if walk or describes_training(prior) else "")

@@ -74,7 +74,7 @@ class InnerFolds:
 
         def scored(calibration: Calibration) -> tuple[float, float, Correction]:
             smoothed = [
-                prior.log_marginals(-calibration(drop), part)  # type: ignore[attr-defined]
+                prior.log_marginals(-calibration(drop), part)
                 for drop, part in zip(drops, parts, strict=True)
                 if len(part)
             ]

@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdecode.spaces import Space
+from bayesdecode.table import StoredTable
 from bayesdecode.trials import Trials, as_trials
 
 if TYPE_CHECKING:
@@ -119,19 +120,11 @@ class ProbabilityDecoder(Classical):
         from bayesdecode.priors import as_prior
 
         trials = self._checked(responses, duration, segments)
-        return as_prior(prior, self.space, None).posterior(_Table(self._table(trials)), trials)
+        return as_prior(prior, self.space, None).posterior(StoredTable(self._table(trials)), trials)
 
     def _table(self, trials: Trials) -> np.ndarray:
         """(trial, grid point) log-likelihoods, up to a constant per trial."""
         raise NotImplementedError
-
-
-@dataclass(frozen=True, eq=False)
-class _Table:
-    values: np.ndarray
-
-    def __call__(self, rows: slice) -> np.ndarray:
-        return self.values[rows].copy()
 
 
 def scale_of(rates: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from threading import Lock
 import numpy as np
 import xarray as xr
 
+from bayesdecode.arguments import checked_count
 from bayesdecode.fitting.density import Density
 from bayesdecode.fitting.variational import Approximation
 
@@ -28,8 +29,7 @@ class Sampling:
 
     def __post_init__(self) -> None:
         for name, least in (("draws", 4), ("chains", 1), ("tune", 10)):
-            if not isinstance(value := getattr(self, name), int | np.integer) or value < least:
-                raise ValueError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
+            checked_count(name, getattr(self, name), least)
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, but is {self.target_accept!r}.")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesdecode.arguments import checked_count
 from bayesdecode.deferred import graphs, pm, pt
 from bayesdecode.noise import covariance as pieces
 from bayesdecode.noise.base import Curve, Moments, Noise, Rows
@@ -75,20 +76,13 @@ class MvNormal(Noise):
         _choose("correlation", correlation, [None, *pieces.CORRELATIONS])
         for name in self.shared:
             _choose("shared", name, list(pieces.SHARED))
-        if rank is not None and not (isinstance(rank, int | np.integer) and rank >= 0):
-            raise ValueError(
-                f"rank must be a whole number, 0 or more, or None to settle it from data: {rank!r}."
-            )
         if covariance is not None and (correlation or variance != "free" or stimulus_dependent):
             raise ValueError(
                 "covariance= is the whole of Σ: leave out variance, correlation and stimulus_dependent."
             )
-        self.rank = None if rank is None else int(rank)
-        self.stimulus_dependent, self.transform, self.heavy_tails = (
-            bool(stimulus_dependent),
-            transform,
-            heavy_tails,
-        )
+        self.rank = None if rank is None else checked_count("rank", rank, 0)
+        self.stimulus_dependent, self.heavy_tails = bool(stimulus_dependent), bool(heavy_tails)
+        self.transform, self._transforms_counts = transform, False
         self.variance, self.correlation, self.covariance = variance, correlation, covariance
         self.has_formula = not isinstance(covariance, str)
         self.correlated = rank != 0 or bool(correlation or self.shared) or covariance is not None
@@ -113,8 +107,6 @@ class MvNormal(Noise):
 
     def needs_positive_tuning(self) -> bool:
         return self.transform == "sqrt" or self.variance == "proportional" or self._transforms_counts
-
-    _transforms_counts = False
 
     def settled(self, trials: Trials | None) -> Noise:
         counts = trials is not None and trials.are_counts()

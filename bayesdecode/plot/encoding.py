@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayesdecode import theory
+from bayesdecode.arguments import checked_prob
 from bayesdecode.classes import Classes
 from bayesdecode.decoder import Decoder
 from bayesdecode.plot import style
@@ -212,8 +213,7 @@ def _band(
     ax: Axes, decoder: Decoder, points: np.ndarray, draws: np.ndarray, prob: float, scale: Scale
 ) -> None:
     """The mean of (draw, point) values, and their central interval if there are several."""
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, such as 0.95, but is {prob!r}.")
+    checked_prob(prob)
     x, period, name = points[:, 0], decoder.space.period, f"{100 * prob:g}% credible interval"
     curves = np.vstack([draws.mean(0), np.quantile(draws, [0.5 - prob / 2, 0.5 + prob / 2], axis=0)])
     if not _is_curve(decoder):

@@ -43,7 +43,7 @@ def _folds(plan: Plan) -> str:
         how = " that shared out the trials of each condition" if plan.main.classes.volume is None else ""
     return (
         f"The {plan.rows} were split into {len(plan.main.folds)} folds{how}, and each fold was decoded by "
-        + ("a model fitted to the others.")
+        "a model fitted to the others."
     )
 
 
@@ -105,6 +105,9 @@ def _saved(analysis: Analysis) -> str:
                 "divergences)"
             )
         how += f". Its model was {analysis.decoder.choice}"
+        pooled = zip(analysis.decoder.weights, analysis.decoder.members, strict=True)
+        if checks and (rest := [each.name for weight, each in pooled if weight and not each.diagnostics]):
+            how += f". Of these, {' and '.join(rest)} kept the variational approximation"
     return (
         f"The saved decoder, from which tuning curves are drawn, was fitted to all {plan.rows}{how}. "
         f"The random seed was {plan.seed}."

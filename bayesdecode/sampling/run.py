@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 
 import numpy as np
 import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
+from bayesdecode.arguments import checked_count
 from bayesdecode.export import CHAINS, generator
 from bayesdecode.sampling import samplers
 from bayesdecode.sampling.target import Target
@@ -24,8 +24,7 @@ Rough = Callable[[np.random.Generator], np.ndarray]
 
 
 def check_size(n: int, draws: int) -> None:
-    if not isinstance(draws, Integral) or draws < 20:
-        raise ValueError(f"draws must be a whole number, 20 or more, but is {draws!r}.")
+    checked_count("draws", draws, 20)
     if n > MAX_TRIALS or CHAINS * draws * n > MAX_DRAWS:
         raise ValueError(
             f"Sampling takes at most {MAX_TRIALS:,} trials and {MAX_DRAWS:,} draws in all, but got {n:,} "

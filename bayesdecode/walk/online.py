@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from bayesdecode.calibration import Calibration
-from bayesdecode.priors import Prior
 from bayesdecode.spaces import Categories
 from bayesdecode.subgrid.block import Block
 from bayesdecode.walk import kernels
@@ -65,16 +64,12 @@ class Filter:
 
     def __init__(
         self,
-        prior: Prior,
+        prior: WalkPrior,
         log_likelihood: Callable[[Any], np.ndarray],
         calibration: Calibration = Calibration(),  # noqa: B008 (frozen)
         path_calibration: Calibration = Calibration(),  # noqa: B008
         duration: float | None = None,
     ) -> None:
-        if not isinstance(prior, WalkPrior):
-            raise ValueError(
-                f"A filter needs a random walk, but the prior is {prior}. Pass prior=RandomWalk()."
-            )
         self.prior, self.duration, self._log_likelihood = prior, duration, log_likelihood
         self.calibration, self.path_calibration = calibration, path_calibration
         self._ahead: np.ndarray | None = None

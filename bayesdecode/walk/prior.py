@@ -23,6 +23,8 @@ from bayesdecode.walk.transition import check_size, transition
 class WalkPrior(Prior):
     """A prior over paths, which is flat for any one bin alone."""
 
+    links_trials = True
+
     def __init__(self, space: Space, movement: Movement, source: RandomWalk) -> None:
         check_size(space)
         step = movement.over(None)
@@ -41,11 +43,8 @@ class WalkPrior(Prior):
         step = transition(self.space, self.movement.over(duration), np.float64)
         return np.kron(step.x, step.y) + step.anywhere
 
-    def scaled(self, factor: float) -> WalkPrior:
-        """The same walk with the random part of its steps `factor` times as long."""
-        return WalkPrior(
-            self.space, replace(self.movement, rates=self.movement.rates * factor**2), self.source
-        )
+    def causal_walk(self) -> WalkPrior:
+        return WalkPrior(self.space, self.movement, replace(self.source, causal=True))
 
     def posterior(
         self,
@@ -58,7 +57,6 @@ class WalkPrior(Prior):
         return WalkPosterior(self, self._chain(table, trials, calibration), trials, path_calibration)
 
     def log_marginals(self, log_likelihood: np.ndarray, trials: Trials) -> np.ndarray:
-        """The (bin, cell) log posterior for such a log-likelihood, up to a constant per row."""
         return self._chain(log_likelihood.__getitem__, trials, Calibration())(slice(None))
 
     def to_dataset(self) -> xr.Dataset:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from bayesdecode import blocks, export, generative, graphs
+from bayesdecode.arguments import checked_count
 from bayesdecode.decoder import Decoder
 from bayesdecode.priors import as_prior
 from bayesdecode.sampling import run, samplers
@@ -21,6 +22,7 @@ from bayesdecode.sampling.posterior import Draws, Sampled, checked
 from bayesdecode.sampling.target import Target
 from bayesdecode.spaces import Circle, Space
 from bayesdecode.stimulus_prior import StimulusPrior
+from bayesdecode.table import StoredTable
 from bayesdecode.trials import Trials, as_duration, as_trials
 from bayesdecode.written.graph import PRESENT, TrialGraph
 from bayesdecode.written.likelihood import WrittenLikelihood
@@ -63,8 +65,7 @@ def from_pymc(
             raise ValueError(f"{option}= must name one of the model's variables {names}, not {name!r}.")
     if not all(getattr(dist, "owner", None) for dist in unknown.values()):
         raise ValueError("unknown= gives each name a prior, as in {'contrast': pm.Uniform.dist(0, 1)}.")
-    if not isinstance(parameter_draws, int | np.integer) or parameter_draws < 1:
-        raise ValueError(f"parameter_draws must be a whole number, 1 or more, but is {parameter_draws!r}.")
+    checked_count("parameter_draws", parameter_draws)
     dist = unknown.get(stimulus, model[stimulus])
     space = space or space_of(dist, model[stimulus], model[response])
     if space is None and prior is not None:
@@ -279,7 +280,7 @@ class WrittenDecoder(Decoder):
             data[x.name] = value.reshape(-1, *own)
         return WrittenLikelihood(self._graph, data, self._fitted, self._scale)
 
-    def _table(self, whole: WrittenLikelihood, n: int, others: np.ndarray | None, prior: Any) -> _Rows:
+    def _table(self, whole: WrittenLikelihood, n: int, others: np.ndarray | None, prior: Any) -> StoredTable:
         space, table = self.space, blocks.allocate(n, self.space.size, float)
         for rows in blocks.split(n, space.size):
             draws, log_prior = whole.every_draw(), None
@@ -288,7 +289,7 @@ class WrittenDecoder(Decoder):
                 draws = draws[:: max(len(draws) // count, 1)]
                 log_prior = np.zeros(1) if prior.values is None else prior.log_density(rows)
             table[rows] = _on_rows(whole, rows).table(space.points, draws, log_prior)
-        return _Rows(table)
+        return StoredTable(table)
 
     def _named(self, whole: WrittenLikelihood, points: np.ndarray, others: np.ndarray) -> xr.Dataset:
         """The draws of the other unknowns, on their own scales."""
@@ -330,17 +331,6 @@ class WrittenDecoder(Decoder):
         arrays = own.arrays(point[None], own.from_prior(point, rng)[None])
         arrays |= dict(zip(self.unknown, self._graph.values(arrays), strict=True))
         roles.check_independent(self.space, {name: x[0, 0] for name, x in arrays.items()})
-
-
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """A table that is already in memory."""
-
-    values: np.ndarray
-    thread_safe = True
-
-    def __call__(self, rows: slice) -> np.ndarray:
-        return self.values[rows].copy()
 
 
 def _on_rows(whole: WrittenLikelihood, rows: slice) -> WrittenLikelihood:

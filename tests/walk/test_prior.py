@@ -57,7 +57,6 @@ def test_a_true_walk_is_recovered_across_the_seam_and_at_other_bin_widths():
 def test_each_axis_has_its_own_step():
     prior = learn(bd.Plane((-1e3, 1e3), (-1e4, 1e4)), wander([1.0, 10.0]))
     np.testing.assert_allclose(prior.movement.over(None)[0], [1, 10], rtol=0.05)
-    np.testing.assert_allclose(prior.scaled(2).movement.over(None)[0], [2, 20], rtol=0.05)
 
 
 @pytest.mark.parametrize("width", [0.02, 0.125])
