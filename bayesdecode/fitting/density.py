@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -31,12 +32,13 @@ _graphs: dict[Any, _Graphs] = {}
 
 
 class Density:
-    """The unnormalised posterior of a model, callable from any thread.
+    """The unnormalised posterior of a model. Calls share one tape, so another thread needs its own.
 
     Models that differ only in their data share one derivation of the gradient.
 
     Attributes:
         start: The model's initial point, unconstrained.
+        blocks: (unit, k) the places in the vector of each unit's own parameters.
         unscaled: The places in the vector of each variable with the user's own prior, and so any scale.
     """
 
@@ -59,21 +61,31 @@ class Density:
         self.unscaled = [
             part for part, v in zip(parts, model.free_RVs, strict=True) if not v.name.endswith("__")
         ]
-        self._idle = [self._record(self._graphs.density)]
+        blocks = [np.empty((len(model.coords["unit"]), 0), int)]
+        for part, start, variable in zip(parts, self._starts.values(), model.free_RVs, strict=True):
+            dims = model.named_vars_to_dims.get(variable.name, ())
+            if "unit" in dims and start.shape[dims.index("unit")] == len(blocks[0]):
+                blocks.append(np.moveaxis(part.reshape(start.shape), dims.index("unit"), 0))
+        self.blocks = np.hstack([block.reshape(len(block), prod(block.shape[1:])) for block in blocks])
+        self._tape = self.tape()
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        self._tape.flat_input[:] = position
+        result = self.play(self._tape)
+        return float(result[0]), result[1:].copy()
+
+    def tape(self) -> Tape:
+        """A new one, for `play`."""
+        return self._record(self._graphs.density)
+
+    @staticmethod
+    def play(tape: Tape) -> np.ndarray:
+        """The log density and then its gradient at `tape.flat_input`, in an array that the tape owns."""
         try:
-            tape = self._idle.pop()
-        except IndexError:
-            tape = self._record(self._graphs.density)
-        try:
-            tape.flat_input[:] = position
             tape.run()
-            return float(tape.flat_output[0]), tape.flat_output[1:].copy()
         except (ValueError, ArithmeticError):  # a matrix that cannot be factored, or a failed check
-            return -np.inf, np.zeros_like(position)
-        finally:
-            self._idle.append(tape)
+            tape.flat_output[0], tape.flat_output[1:] = -np.inf, 0
+        return tape.flat_output
 
     def expand(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """The named variables at (chain, draw, parameter) positions; large ones in single precision."""

@@ -12,6 +12,7 @@ import xarray as xr
 
 from bayesdecode.arguments import checked_count
 from bayesdecode.fitting.density import Density
+from bayesdecode.fitting.frame import Frame
 from bayesdecode.fitting.variational import Approximation
 
 
@@ -41,15 +42,11 @@ def sample(
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    size = len(start.mean)
+    size, frame = len(start.mean), Frame.around(start, density, rng)
     # Draws are kept here, in single precision and without the warm-up, because nutpie would hold several
     # copies. All that it stores of a draw is the number of its run.
     runs: list[np.ndarray] = []
     numbering = Lock()
-
-    def log_density(z: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = density(start.mean + start.sd * z)
-        return value, gradient * start.sd
 
     def recorder(*_seeds: int) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         steps, run = count(-settings.tune), np.empty((settings.draws, size), np.float32)
@@ -59,14 +56,14 @@ def sample(
 
         def record(z: np.ndarray) -> dict[str, np.ndarray]:
             if (step := next(steps)) >= 0:
-                run[step] = start.mean + start.sd * z
+                run[step] = frame.position(z)
             return {"run": number}
 
         return record
 
     model = from_pyfunc(
         size,
-        lambda: log_density,
+        lambda: frame.log_density(density),
         recorder,
         [np.dtype(float)],
         [(1,)],

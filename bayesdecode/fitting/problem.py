@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
+import pytensor
 import xarray as xr
 
 from bayesdecode.fitting import nuts
@@ -55,12 +56,14 @@ class Problem:
 
     def __init__(self, space: Space, tuning: Tuning, noise: Noise, trials: Trials) -> None:
         self.space, self.tuning, self.noise, self.trials = space, tuning, noise, trials
-        self._parameters = declare(space, tuning, noise, trials, plain=False)
-        if not self._parameters.model.free_RVs:
-            raise ValueError(
-                "Every parameter is fixed, so there is nothing to fit. Use model.with_parameters()."
-            )
-        self._density = Density(self._parameters.model)
+        # Noting the line that made each variable would take a quarter of the time.
+        with pytensor.config.change_flags(traceback__limit=0):
+            self._parameters = declare(space, tuning, noise, trials, plain=False)
+            if not self._parameters.model.free_RVs:
+                raise ValueError(
+                    "Every parameter is fixed, so there is nothing to fit. Use model.with_parameters()."
+                )
+            self._density = Density(self._parameters.model)
 
     def approximate(self, seed: np.random.SeedSequence, thorough: bool = False) -> Approximation:
         """Factors that change with the stimulus have local optima, so `thorough` takes the best of three."""

@@ -13,12 +13,16 @@ import numba
 import numpy as np
 from numba import uint64
 
+from bayesdecode.elementary import exp, log, log1p
+
 OPERATIONS = (
-    *("Mul", "Add", "Sub", "TrueDiv", "Copy", "Accumulate", "Sqrt", "Exp", "Log", "Log1p", "Cos", "Sin"),
-    *("Sigmoid", "ArcSinh", "GammaLn", "Pow", "ArcTan2", "Maximum", "MatMul", "Gather", "Scatter"),
+    *("Mul", "Add", "Sub", "TrueDiv", "Copy", "Sqrt", "Exp", "Log", "Log1p", "Cos", "Sin", "Sigmoid"),
+    *("ArcSinh", "GammaLn", "Psi", "Pow", "ArcTan2", "Maximum", "Floor", "Mod", "LT", "LE", "EQ", "Keep"),
+    *("Accumulate", "Gather", "Scatter", "MatMul", "MatrixInverse", "SLogDet"),
 )
-MUL, ADD, SUB, DIV, COPY, ACCUMULATE, SQRT, EXP, LOG, LOG1P, COS, SIN = range(12)
-SIGMOID, ARCSINH, GAMMALN, POW, ARCTAN2, MAXIMUM, MATMUL, GATHER, SCATTER = range(12, 21)
+MUL, ADD, SUB, DIV, COPY, SQRT, EXP, LOG, LOG1P, COS, SIN, SIGMOID = range(12)
+ARCSINH, GAMMALN, PSI, POW, ARCTAN2, MAXIMUM, FLOOR, MOD, LT, LE, EQ, KEEP = range(12, 24)
+ACCUMULATE, GATHER, SCATTER, MATMUL, INVERSE, SLOGDET = range(24, 30)
 LOOPS = 4
 
 _options: dict[str, Any] = {
@@ -57,15 +61,34 @@ def _arithmetic_run(
 
 
 @_inlined
-def _function(code: int, x: float, y: float) -> float:
-    if code == EXP:
-        return math.exp(x)
-    if code == LOG:
-        return math.log(x)
+def _unary(code: int, x: float) -> float:
     if code == COPY:
         return x
-    if code == LOG1P:
-        return math.log1p(x)
+    return math.sqrt(x) if code == SQRT else exp(x) if code == EXP else log(x) if code == LOG else log1p(x)
+
+
+@_inlined
+def _unary_run(code: int, m: np.ndarray, n: int, o: int, a: int) -> None:
+    for i in range(n):
+        m[uint64(o + i)] = _unary(code, m[uint64(a + i)])
+
+
+@_inlined
+def _digamma(x: float) -> float:
+    """ψ(x) = ψ(x + 1) − 1 / x up to where the asymptotic series holds, and by reflection below zero."""
+    total, x = (-math.pi / math.tan(math.pi * x), 1 - x) if x <= 0 else (0.0, x)
+    while x < 12:
+        total, x = total - 1 / x, x + 1
+    y = 1 / (x * x)
+    return (
+        total + math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y * (1 / 252 - y * (1 / 240 - y / 132))))
+    )
+
+
+@numba.njit(error_model="numpy")
+def _function(code: int, x: float, y: float) -> float:
+    if code <= LOG1P:
+        return _unary(code, x)
     if code == COS:
         return math.cos(x)
     if code == SIN:
@@ -76,13 +99,26 @@ def _function(code: int, x: float, y: float) -> float:
         return math.asinh(x)
     if code == GAMMALN:
         return math.lgamma(x)
+    if code == PSI:
+        return _digamma(x)
     if code == POW:
         return x**y
-    return math.atan2(x, y) if code == ARCTAN2 else y if y > x else x
+    if code == ARCTAN2:
+        return math.atan2(x, y)
+    if code == MAXIMUM:
+        return y if y > x else x
+    if code == FLOOR:
+        return np.floor(x)
+    if code == MOD:
+        return x % y
+    if code == KEEP:
+        return y if x else 0.0
+    return 1.0 if (x < y if code == LT else x <= y if code == LE else x == y) else 0.0
 
 
 @_inlined
 def _run(code: int, m: np.ndarray, n: int, o: int, a: int, b: int, so: int, sa: int, sb: int) -> None:
+    dense = so == 1 and sa == 1
     if code == MUL:
         _arithmetic_run(MUL, m, n, o, a, b, so, sa, sb)
     elif code == ADD:
@@ -96,21 +132,40 @@ def _run(code: int, m: np.ndarray, n: int, o: int, a: int, b: int, so: int, sa: 
         for i in range(n):
             total += m[uint64(a + i)]
         m[o] += total
-    elif code == ACCUMULATE and so == 1 and sa == 1:
+    elif code == ACCUMULATE and dense:
         for i in range(n):
             m[uint64(o + i)] += m[uint64(a + i)]
     elif code == ACCUMULATE:
         for i in range(n):
             m[uint64(o + i * so)] += m[uint64(a + i * sa)]
-    elif code == SQRT and so == 1 and sa == 1:
+    elif code == COPY and dense:
+        _unary_run(COPY, m, n, o, a)
+    elif code == COPY:
         for i in range(n):
-            m[uint64(o + i)] = math.sqrt(m[uint64(a + i)])
-    elif code == SQRT:
-        for i in range(n):
-            m[uint64(o + i * so)] = math.sqrt(m[uint64(a + i * sa)])
+            m[uint64(o + i * so)] = m[uint64(a + i * sa)]
+    elif code == SQRT and dense:
+        _unary_run(SQRT, m, n, o, a)
+    elif code == EXP and dense:
+        _unary_run(EXP, m, n, o, a)
+    elif code == LOG and dense:
+        _unary_run(LOG, m, n, o, a)
     else:
         for i in range(n):
             m[uint64(o + i * so)] = _function(code, m[uint64(a + i * sa)], m[uint64(b + i * sb)])
+
+
+@numba.njit(**_options)
+def _factorise(m: np.ndarray, step: np.ndarray) -> None:
+    """For a batch of dense square matrices, the inverses, or all the signs and then all the log |det|."""
+    count, n, o, a = step[1], step[2], step[5], step[10]
+    for batch in range(count):
+        matrix = m[a + batch * n * n : a + (batch + 1) * n * n].reshape(n, n)
+        if step[0] == SLOGDET:
+            m[o + batch], m[o + count + batch] = np.linalg.slogdet(matrix)
+            continue
+        inverse = np.linalg.inv(matrix)
+        for i in range(n * n):
+            m[o + batch * n * n + i] = inverse[i // n, i % n]
 
 
 @numba.njit(**_options)
@@ -141,6 +196,9 @@ def play(instructions: np.ndarray, m: np.ndarray) -> None:
         if code == MATMUL:
             _multiply(m, step)
             continue
+        if code > MATMUL:
+            _factorise(m, step)
+            continue
         for i in range(step[1]):
             for j in range(step[2]):
                 for k in range(step[3]):
@@ -148,8 +206,12 @@ def play(instructions: np.ndarray, m: np.ndarray) -> None:
                     a = step[10] + i * step[11] + j * step[12] + k * step[13]
                     b = step[15] + i * step[16] + j * step[17] + k * step[18]
                     run = code
-                    if code == GATHER:  # the second operand holds each row's jump in memory
-                        run, a = COPY, a + int(m[b])
-                    elif code == SCATTER:
-                        run, o = ACCUMULATE, o + int(m[b])
+                    if (
+                        code >= GATHER
+                    ):  # The second operand is the index, and has the table's size and stride.
+                        row = m[b] + step[16] if m[b] < 0 else m[b]
+                        if not 0 <= row < step[16]:
+                            raise ValueError("An index lies outside its array.")
+                        jump = int(row) * step[17]
+                        run, o, a = (COPY, o, a + jump) if code == GATHER else (ACCUMULATE, o + jump, a)
                     _run(run, m, step[4], o, a, b, step[9], step[14], step[19])

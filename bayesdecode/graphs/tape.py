@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,11 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorType
 
-from bayesdecode.graphs import kernel
-from bayesdecode.graphs.program import Program
+from bayesdecode.graphs.scalars import lowered
+from bayesdecode.graphs.program import Program, strides_over
+
+
+EXACT = ("float64", "int64", "bool")  # what the kernel's numbers can stand for
 
 
 def trace(
@@ -52,7 +56,7 @@ class Tape:
         nodes = self._live(nodes, inputs, outputs)
         sizes = [np.size(self._values[x]) + 1 for node in nodes for x in (*node.inputs, *node.outputs)]
         ends = [np.size(self._values[x]) + 1 for x in (*inputs, *outputs)]
-        self._program = program = Program(4 * sum(sizes) + 2 * sum(ends) + 8)
+        self._program = program = Program(6 * sum(sizes) + 2 * sum(ends) + 8)
         self._zero, self._one = program.constant(0), program.constant(1)
         self.flat_input, self.inputs = self._joined(inputs)
         self.flat_output, self.outputs = self._joined(outputs)
@@ -94,7 +98,7 @@ class Tape:
 
     def _joined(self, variables: Any) -> tuple[np.ndarray, list[np.ndarray]]:
         shapes = [np.shape(self._values[x]) for x in variables]
-        ends = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)])
+        ends = np.cumsum([0, *map(prod, shapes)])
         flat = self._program.array([ends[-1]])
         return flat, [flat[a:b].reshape(shape) for a, b, shape in zip(ends, ends[1:], shapes, strict=False)]
 
@@ -108,14 +112,15 @@ class Tape:
         self._temporary.add(self._program.owner(array))
         return array
 
-    def _apply(self, operation: str, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
-        """An elementwise operation, which is not repeated along axes that are only broadcast."""
-        views = np.broadcast_arrays(a, a if b is None else b)
-        core = tuple(
-            slice(None) if x or y else slice(1) for x, y in zip(*(v.strides for v in views), strict=True)
-        )
-        a, b = (view[(*core, ...)] for view in views)
-        return np.broadcast_to(self._program.emit(operation, self._new(a.shape), a, b), views[0].shape)
+    def _apply(self, operation: str, *operands: Any) -> np.ndarray:
+        """An elementwise operation on views or numbers, not repeated along axes that are only broadcast."""
+        views = [x if isinstance(x, np.ndarray) else self._one if x else self._zero for x in operands]
+        ndim = max(view.ndim for view in views)
+        shape = [1] * ndim
+        for view in views:
+            for axis, stride in enumerate(strides_over(view, ndim)):
+                shape[axis] = view.shape[axis - ndim] if stride else shape[axis]
+        return self._program.emit(operation, self._new(shape), *views)
 
     def _record(self, node: Any) -> list[np.ndarray]:
         name, inputs, shape = _name(node), node.inputs, np.shape(self._values[node.outputs[0]])
@@ -126,13 +131,22 @@ class Tape:
             node.op.view_map.get(0) == [0] and self._varying.isdisjoint(inputs[1:]) and len(node.outputs) == 1
         ):
             result = self._as_view(node)
-        elif getattr(node.outputs[0], "dtype", None) == "float64" and np.prod(shape):
+        elif getattr(node.outputs[0], "dtype", None) in EXACT and prod(shape):
+            if name == "SLogDet":
+                both = self._new((2, *shape))
+                self._program.factorise(name, both, self._dense(self._view(inputs[0])))
+                return [both[0, ...], both[1, ...]]
             result = (
-                self._elementwise(name, inputs)
+                self._elementwise(node, name)
                 if _is_elementwise(node)
                 else self._structured(node, name, shape)
             )
-        return self._as_python(node) if result is None else [np.broadcast_to(result, shape)]
+        if result is None:
+            return self._as_python(node)
+        return [result if result.shape == shape else np.broadcast_to(result, shape)]
+
+    def _dense(self, view: np.ndarray) -> np.ndarray:
+        return view if view.flags.c_contiguous else self._program.emit("Copy", self._new(view.shape), view)
 
     def _as_view(self, node: Any) -> np.ndarray | None:
         source, others = self._view(node.inputs[0]), [self._values[x] for x in node.inputs[1:]]
@@ -143,8 +157,9 @@ class Tape:
             source = self._program.emit("Copy", self._new(source.shape), source)
         return None
 
-    def _elementwise(self, name: str, inputs: list[Any]) -> np.ndarray | None:
-        if name in ("Mul", "Add"):
+    def _elementwise(self, node: Any, name: str) -> np.ndarray | None:
+        inputs = node.inputs
+        if name in ("Mul", "Add") and node.outputs[0].dtype != "bool":
             function = np.multiply if name == "Mul" else np.add
             parts = [self._view(x) for x in inputs if x in self._varying]
             fixed = reduce(
@@ -154,33 +169,17 @@ class Tape:
             )
             parts += [self._program.constant(fixed)] if np.any(fixed != function.identity) else []
             return reduce(lambda a, b: self._apply(name, a, b), sorted(parts, key=np.size))
-        if (
-            name == "Pow"
-            and inputs[1] not in self._varying
-            and np.size(power := self._values[inputs[1]]) == 1
-        ):
-            x, power = self._view(inputs[0]), float(np.ravel(power)[0])
-            if abs(power) in (0.5, 1, 2):
-                x = (
-                    self._apply("Sqrt", x)
-                    if abs(power) == 0.5
-                    else self._apply("Mul", x)
-                    if abs(power) == 2
-                    else x
-                )
-                return x if power > 0 else self._apply("TrueDiv", self._one, x)
-        if name == "Neg":
-            return self._apply("Sub", self._zero, self._view(inputs[0]))
-        if name == "Sqr":
-            return self._apply("Mul", self._view(inputs[0]))
-        return self._apply(name, *map(self._view, inputs)) if name in kernel.OPERATIONS else None
+        if name == "Pow" and inputs[1] not in self._varying and np.size(self._values[inputs[1]]) == 1:
+            name = f"Pow {float(np.ravel(self._values[inputs[1]])[0]):.17g}"
+        steps = lowered(name, [x.dtype for x in inputs], node.outputs[0].dtype)
+        return steps and steps(self._apply, *map(self._view, inputs))
 
     def _structured(self, node: Any, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
         program, inputs = self._program, node.inputs
         if name == "Sum":
             x = self._view(inputs[0])
             axes = tuple(range(x.ndim)) if node.op.axis is None else node.op.axis
-            if x.size == np.prod(shape):
+            if x.size == prod(shape):
                 return x.squeeze(axes)
             out = program.emit("Copy", self._new(shape), self._zero)
             program.emit("Accumulate", np.expand_dims(out, axes), x)
@@ -191,15 +190,18 @@ class Tape:
             out = self._new(shape)
             program.multiply(*(x[None] if x.ndim == 2 else x for x in (out, *map(self._view, inputs))))
             return out
+        if name == "MatrixInverse":
+            program.factorise(name, out := self._new(shape), self._dense(self._view(inputs[0])))
+            return out
         index = self._values[inputs[-1]]
-        by_rows = getattr(node.op, "idx_list", None) == (0,) and inputs[-1] not in self._varying
-        if by_rows and len(shape) <= 2 and np.ndim(index) == 1 and index.dtype.kind == "i" and len(index):
-            return self._indexed(node, name, shape, index)
+        by_rows = getattr(node.op, "idx_list", None) == (0,)
+        if by_rows and np.ndim(index) == 1 and index.dtype.kind == "i" and len(index):
+            return self._indexed(node, name, shape, self._view(inputs[-1]))
         return None
 
     def _indexed(self, node: Any, name: str, shape: tuple[int, ...], index: np.ndarray) -> np.ndarray | None:
         def matrix(x: np.ndarray) -> np.ndarray:
-            return x[:, None] if x.ndim == 1 else x
+            return x[:, None] if x.ndim == 1 else x if x.ndim == 2 else self._dense(x).reshape(len(x), -1)
 
         program, table = self._program, self._view(node.inputs[0])
         if name == "AdvancedSubtensor":

@@ -24,7 +24,8 @@ class Precision:
         self.weights = None
         if loadings is not None:
             self.weights = loadings * self.private[..., None]
-            inner = loadings.mT @ self.weights + pt.eye(loadings.shape[-1])
+            factors = pt.arange(loadings.shape[-1])  # pt.eye takes far longer to build
+            inner = loadings.mT @ self.weights + pt.eq(factors[:, None], factors)
             self.inverse = pt.linalg.inv(inner)
             self.log_determinant += _log_determinant(inner, self.inverse)
 

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.logprob.utils import local_remove_check_parameter
+from pytensor.graph import rewrite_graph
+from pytensor.graph.rewriting.basic import in2out
 
 from bayesdecode import generative, graphs
 from bayesdecode.calibration import Calibration
@@ -55,6 +58,8 @@ class _Pooled:
     def __init__(self, decoder: Decoder, trials: Trials, weights: np.ndarray, block: Block) -> None:
         points, rows = pt.dmatrix(), np.tile(np.arange(len(trials)), CHAINS)
         each = generative.pooled_log_likelihood(decoder, trials.take(rows), weights[rows], points)
+        # The parameters are valid by construction, and their checks would be the slowest part.
+        each = rewrite_graph(each, include=(), custom_rewrite=in2out(local_remove_check_parameter))
         best = {points: block.mle.point[rows]}
         self._value = graphs.Tape(best, [each])
         self._slope = graphs.Tape(best, [each, pt.grad(each.sum(), points)])
