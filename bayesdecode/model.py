@@ -68,7 +68,7 @@ class Model:
         draws: int = 500,
         chains: int = 2,
         tune: int = 200,
-        target_accept: float | None = None,
+        target_accept: float = 0.8,
         method: str = "nuts",
         seed: int | np.random.Generator | None = None,
         progressbar: bool = True,

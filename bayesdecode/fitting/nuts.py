@@ -23,7 +23,7 @@ class Sampling:
     draws: int = 500
     chains: int = 2
     tune: int = 200
-    target_accept: float | None = None
+    target_accept: float = 0.8
     min_depth: int = 0
     max_depth: int = 7
     progressbar: bool = True
@@ -31,7 +31,7 @@ class Sampling:
     def __post_init__(self) -> None:
         for name, least in (("draws", 4), ("chains", 1), ("tune", 10)):
             checked_count(name, getattr(self, name), least)
-        if self.target_accept is not None and not 0 < self.target_accept < 1:
+        if not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, but is {self.target_accept!r}.")
 
 

@@ -15,6 +15,7 @@ from bayesdecode.parts import as_numbers
 
 UNIT = ("unit",)
 RING_WIDTH = 0.2
+KNEE = 0.5  # of its guess, below which an additive parameter is no longer straightened
 COMMON_SLACK = 5.0  # the slow direction keeps 1 / (1 + slack²) of the common error's variance
 
 
@@ -70,11 +71,13 @@ class Parameters(dict[str, Any]):
         guess: Any = 0.0,
         information: Any = None,
         log: bool = False,
-        of_mean: bool = False,
+        common: bool = False,
+        additive: bool = False,
     ) -> Any:
         """name ~ Normal(mu, sigma), or LogNormal if `log`, in which case `guess` is of the logarithm.
 
-        `of_mean` marks a (unit, ...) parameter of the mean response, whose errors follow `common_modes`.
+        `common` marks a (unit, ...) parameter whose errors follow `common_modes`, and `additive` a LogNormal
+        one that trades against others in proportion to itself, and not to its logarithm.
         """
         if name in self.overrides:
             return self.supplied(name, dims, np.exp(guess) if log else guess)
@@ -85,10 +88,12 @@ class Parameters(dict[str, Any]):
         if information is None:
             value, density = mu + sigma * z, -0.5 * z**2
         else:
+            if additive:
+                z = self._straightened(name, z, information)
             guess, information = (data(np.broadcast_to(x, self.shape(dims))) for x in (guess, information))
             ratio = information * sigma**2
             shrink = 1 / pt.sqrt(1 + ratio)
-            if of_mean and self.common_modes is not None:
+            if common and self.common_modes is not None:
                 z = z + self._common_error(name, dims) * pt.sqrt(ratio + 1e-12) * shrink
             deviation = shrink * (z + information * sigma * shrink * (guess - mu))
             value, density = mu + sigma * deviation, pt.log(shrink) - 0.5 * deviation**2
@@ -96,7 +101,14 @@ class Parameters(dict[str, Any]):
         return self.derived(name, pt.exp(value) if log else value, dims)
 
     def pooled(
-        self, name: str, scale: Any, guess: np.ndarray, information: Any, *, least_spread: float = 0.3
+        self,
+        name: str,
+        scale: Any,
+        guess: np.ndarray,
+        information: Any,
+        *,
+        least_spread: float = 0.3,
+        additive: bool = False,
     ) -> Any:
         """A positive parameter of each unit, drawn from a population that is learned too:
 
@@ -113,7 +125,9 @@ class Parameters(dict[str, Any]):
         centre = self.normal(f"{name}_centre", 0.0, 2.0, guess=start, information=weights.sum())
         spread = self.normal(f"{name}_spread", -1.0, 1.0, guess=-1.0, information=weights.sum(), log=True)
         mu, sigma = data(np.log(scale)) + centre, data(least_spread) + spread
-        return self.normal(name, mu, sigma, UNIT, guess=np.log(guess), information=information, log=True)
+        return self.normal(
+            name, mu, sigma, UNIT, guess=np.log(guess), information=information, log=True, additive=additive
+        )
 
     def angle(self, name: str, period: float, guess: np.ndarray, information: np.ndarray) -> Any:
         """name ~ Uniform(0, period), sampled as the direction of a point on a ring, which has no seam."""
@@ -149,6 +163,13 @@ class Parameters(dict[str, Any]):
             start = 0.99 * start + 0.01 * centre  # off the edge of the support
         self[name] = self.model.register_rv(variable, name, dims=dims or None, initval=start)
         return self[name]
+
+    def _straightened(self, name: str, z: Any, information: np.ndarray) -> Any:
+        """z bent so that exp(z / √information) is nearly linear in it, as far as the data outweigh the prior."""
+        bend = data((information + 0.01) / (information + 4) ** 1.5)
+        line = (1 + bend * z) / KNEE
+        pm.Potential(f"{name}_jacobian", -0.5 * pt.log(1 + line**2).sum())
+        return (pt.arcsinh(line) - np.arcsinh(1 / KNEE)) * (np.hypot(1, KNEE) / bend)
 
     def _common_error(self, name: str, dims: tuple[str, ...]) -> Any:
         """A shear by a spare variable that moves all units together, as a diagonal mass matrix cannot."""

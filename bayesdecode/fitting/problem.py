@@ -35,6 +35,8 @@ def declare(space: Space, tuning: Tuning, noise: Noise, trials: Trials, plain: b
             "A saved decoder does not hold your own tuning or covariance. Build the Model again."
         )
     design = Design(space, trials, noise.needs_positive_tuning(), tuning.lattice(space))
+    if cells := tuning.enough_cells(design):
+        design = Design(space, trials, design.positive, cells)
     with pm.Model(model=None):
         p = Parameters(tuning.priors | noise.priors, plain, tuning.slots(space))
         p.dimension("unit", trials.unit_labels)
@@ -78,18 +80,18 @@ class Problem:
 
     def sample(self, start: Approximation, settings: nuts.Sampling, seed: np.random.SeedSequence) -> Member:
         """Run NUTS and check it. A failed run is repeated once, more carefully, from its best chain."""
-        rng, accept = np.random.default_rng(seed), settings.target_accept or self.tuning.target_accept
+        rng = np.random.default_rng(seed)
         # Spare variables are slow to turn round, and nothing is gained by waiting for them.
         depth = 5 if "common_mode" in self._parameters.model.coords else settings.max_depth
-        member, checks, restart = self._run(
-            start, replace(settings, target_accept=accept, max_depth=depth), rng
-        )
+        member, checks, restart = self._run(start, replace(settings, max_depth=depth), rng)
         if not checks.passed and settings.draws >= FEWEST_DRAWS_TO_REPEAT:
             # Longer trajectories help the few slow quantities far more than further draws would.
             depth = int(member.trace["sample_stats"].dataset["depth"].median()) + 1
-            careful = replace(settings, min_depth=depth, max_depth=depth, target_accept=accept)
+            careful = replace(settings, min_depth=depth, max_depth=depth)
             if checks.divergences:
-                careful = replace(careful, max_depth=depth + 2, target_accept=max(accept, 0.98))
+                careful = replace(
+                    careful, max_depth=depth + 2, target_accept=max(careful.target_accept, 0.98)
+                )
             del member
             member, checks, _ = self._run(restart, careful, rng)
         if not checks.passed:

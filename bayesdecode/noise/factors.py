@@ -91,7 +91,13 @@ class Factors(Piece):
         precision = residuals.seen * (residuals.sd / residuals.private_sd) ** 2
         information = precision[:, None] * _visibility(residuals) * size**2
         pattern = p.normal(
-            "factor_pattern", 0.0, 1.0, ("unit", "factor"), guess=guess / size, information=information
+            "factor_pattern",
+            0.0,
+            1.0,
+            ("unit", "factor"),
+            guess=guess / size,
+            information=information,
+            common=True,
         )
         p.derived("loadings", pattern * scale * graphs.data(residuals.sd)[:, None], ("unit", "factor"))
 

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 class Tuning(Part):
     """A formula in PyTensor, and the priors of its parameters."""
 
-    target_accept = 0.9  # for NUTS; the posterior of an untuned unit's shape is a funnel
-
     def lattice(self, space: Space) -> int | None:
         """Cells per axis within which training stimuli that never repeat are pooled, or None."""
         return 512 if space.ndim == 1 else 48
+
+    def enough_cells(self, design: Design) -> int | None:
+        """A coarser lattice, if these training data show that it loses nothing."""
+        return None
 
     def declare(self, p: Parameters, design: Design) -> None:
         """Add the parameters, with their priors, to `p`."""

@@ -32,8 +32,6 @@ class Smooth(Tuning):
     (unit,) and pooled, and `emphasis` is shared, so each unit learns its own depth and smoothness.
     """
 
-    target_accept = 0.8
-
     def slots(self, space: Space) -> dict[str, Slot]:
         return {"offset": Slot(), "strength": Slot(), "roughness": Slot()}
 
@@ -87,8 +85,6 @@ class PerCondition(Tabulated):
     The means of a unit are drawn around its overall level, with a `strength` that is pooled across units,
     so that a few trials, or none with a spike, do not give an extreme rate.
     """
-
-    target_accept = 0.8
 
     def check(self, space: Space) -> None:
         if space.continuous:
@@ -151,11 +147,11 @@ def _declare_weights(p: Parameters, design: Design, components: basis.Components
         weights = components.project(g, weight) + weights * (1 - shrinkage)
     else:
         p.constant("scale", noise, UNIT)
-    p.normal("offset", float(design.positive), 1.0, UNIT, guess=offset, information=precision, of_mean=True)
+    p.normal("offset", float(design.positive), 1.0, UNIT, guess=offset, information=precision, common=True)
     # Halfway, in logarithms, between tuning in proportion to a unit's rate and to its noise.
     scale = 0.3 * np.sqrt(noise / gain)
     strength = p.pooled("strength", scale, strength, 2 * (shrinkage**2).sum(1), least_spread=0.1)
     sigma = strength[:, None] * relative_sd
     p.normal(
-        "weights", 0.0, sigma, ("unit", "component"), guess=weights, information=information, of_mean=True
+        "weights", 0.0, sigma, ("unit", "component"), guess=weights, information=information, common=True
     )

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from bayesdecode.fitting.parameters import Parameters
 
 UNIT = ("unit",)
+FEWEST_CELLS = {1: 48, 2: 24}  # per axis of a lattice, by the number of axes
+CLEAR_SIGNAL = 10
 Guess = dict[str, np.ndarray]
 
 
@@ -33,6 +35,27 @@ class _Scaled(Tuning):
         self._declare_height(p, design, guess, signal)
         self._declare_shape(p, design.space, guess, signal)
 
+    def enough_cells(self, design: Design) -> int | None:
+        """Cells of side h widen a curve of width w by the share h² / 24 w², and jitter each trial by h / √12.
+
+        Both are kept to about a tenth of what the data leave uncertain, for every unit that is clearly tuned.
+        """
+        space, fewest = design.space, FEWEST_CELLS[design.space.ndim]
+        if len(design.points) <= 2 * fewest**space.ndim:
+            return None
+        guess, signal = self._best_template(design)
+        tuned, offered = signal > CLEAR_SIGNAL, self._width(space, self._templates(space))
+        width = np.broadcast_to(self._width(space, guess), signal.shape)[tuned]
+        if len(offered) > 1 and (width <= offered.min()).any():  # the curve may be narrower than any template
+            return None
+        side = (width * np.minimum(0.25, np.sqrt(2.4 / np.sqrt(signal[tuned])))).min(initial=np.inf)
+        cells = max(int(np.ceil(np.ptp(design.points, axis=0).max() / side)), fewest)
+        return cells if cells**space.ndim < len(design.points) else None
+
+    def _width(self, space: Space, shape: Guess) -> np.ndarray:
+        """The distance over which curves with these parameters change, as a Gaussian's width is."""
+        raise NotImplementedError
+
     def _templates(self, space: Space) -> dict[str, Any]:
         """Values of each parameter of the shape, among whose combinations a start is sought."""
         raise NotImplementedError
@@ -44,7 +67,7 @@ class _Scaled(Tuning):
         precision = design.exposure.sum(0) / design.noise
         if design.positive:
             baseline = guess["baseline"].clip(0.1 * design.level)
-            p.pooled("baseline", design.level, baseline, 0.3 * baseline**2 * precision)
+            p.pooled("baseline", design.level, baseline, 0.3 * baseline**2 * precision, additive=True)
         else:
             wide = 3 * design.spread
             p.normal("baseline", design.level, wide, UNIT, guess=guess["baseline"], information=precision)
@@ -89,6 +112,9 @@ class Gaussian(_Scaled):
         squared = sum(space.difference(points[:, i, None], centre) ** 2 for i, centre in enumerate(centres))
         return pt.exp(squared * (-0.5 / p["width"] ** 2))
 
+    def _width(self, space: Space, shape: Guess) -> np.ndarray:
+        return shape["width"]
+
     def _templates(self, space: Space) -> dict[str, Any]:
         centres = space.to_stimulus(space.with_grid(64 if space.ndim == 1 else 16).points)
         return {"preferred": centres, "width": space.extent.mean() * np.geomspace(0.02 * space.ndim, 0.25, 6)}
@@ -116,6 +142,9 @@ class _Circular(_Scaled):
         turn = graphs.data(2 * np.pi / space.extent[0])
         s, preferred = turn * points[:, 0, None], turn * p["preferred"]
         return pt.cos(s) * pt.cos(preferred) + pt.sin(s) * pt.sin(preferred)
+
+    def _width(self, space: Space, shape: Guess) -> np.ndarray:
+        return space.extent / (2 * np.pi) / np.sqrt(1 + shape.get("concentration", np.zeros(1)))
 
     def _templates(self, space: Space) -> dict[str, Any]:
         return {"preferred": space.with_grid(64).axes[0]}
@@ -198,6 +227,9 @@ class Sigmoid(_Scaled):
 
     def shape(self, p: Mapping[str, Any], points: Any, space: Space) -> Any:
         return pt.sigmoid(p["slope"] * (points[:, 0, None] - p["midpoint"]))
+
+    def _width(self, space: Space, shape: Guess) -> np.ndarray:
+        return 1.5 / np.abs(shape["slope"])
 
     def _templates(self, space: Space) -> dict[str, Any]:
         slopes = np.geomspace(5, 40, 5) / space.extent[0]
