@@ -74,6 +74,8 @@ def at_point(model, terms, point):
 def test_fast_forms_agree_with_pymc(space, tuning, noise, tmp_path):
     model = bd.Model(space, tuning, noise)
     responses, stimulus, duration = experiment(space, 48, 0)
+    if getattr(noise, "covariance", None) is None:
+        responses[:, 3] = np.arange(48) == 5  # a unit that varies less than the floor of normal noise
     decoder = model.fit(
         responses, stimulus, duration=duration, calibrate=False, method="vi", draws=20, seed=0
     )
@@ -96,6 +98,7 @@ def test_fast_forms_agree_with_pymc(space, tuning, noise, tmp_path):
     trials, parts = as_trials(responses, stimulus, space, duration=duration), decoder.members[0]
     slow, fast = (declare(space, tuning, parts.noise, trials, plain).model for plain in (True, False))
     density = pm.logp(slow["response"], slow.rvs_to_values[slow["response"]]).sum()
+    density += sum(potential.sum() for potential in slow.potentials)
     gaps = []
     for draw in (0, 7):
         point = {

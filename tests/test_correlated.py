@@ -107,3 +107,19 @@ def test_one_wild_trial_does_no_harm_with_heavy_tails():
     model = bd.Model(space, Smooth(), MvNormal(heavy_tails=True))
     *_, clean, spoiled = population.losses([model.fit(x, stimulus, **EXACT) for x in (responses, wild)])
     assert spoiled < 1.02 * clean
+
+
+@pytest.mark.parametrize(
+    "noise", [MvNormal(heavy_tails=True), MvNormal(stimulus_dependent=True), MvNormal()], ids=repr
+)
+def test_nearly_silent_units_leave_the_others_on_their_own_scale(noise):
+    rng, stimulus = np.random.default_rng(0), np.tile(np.arange(8) * 45, 16)
+    rates = np.full((128, 60), 0.01)
+    rates[:, :25] = 8 + 5 * np.cos(np.radians(stimulus[:, None] - rng.uniform(0, 360, 25)))
+    responses = rng.poisson(rates)
+    model = bd.Model(bd.Circle(360), Smooth(), noise)
+    decoder = model.fit(responses, stimulus, method="vi", calibrate=False, draws=40, seed=0)
+    tuning = decoder.tuning(stimulus[:8], units=range(25)).mean(("chain", "draw"))
+    variance = np.diagonal(decoder.covariance(stimulus[:8], units=range(25)).values, axis1=-2, axis2=-1)
+    assert float(tuning.mean()) == pytest.approx(8, rel=0.03)
+    assert variance.mean() == pytest.approx(8, rel=0.25)

@@ -36,7 +36,7 @@ class Frame:
 
     @staticmethod
     def around(start: Approximation, density: Density, rng: np.random.Generator) -> Frame:
-        """Each Σ solves Σ Cov(gradient) Σ = Cov(draw) over draws from `start`, which is exact for a normal."""
+        """Each Σ solves Σ Cov(gradient) Σ = Cov(draw) over draws from `start`: exact for a normal."""
         blocks = density.blocks
         k = blocks.shape[1]
         if k < 2 or (k > SMALL_BLOCK and blocks.size * k > MAX_ENTRIES):

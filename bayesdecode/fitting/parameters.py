@@ -165,7 +165,7 @@ class Parameters(dict[str, Any]):
         return self[name]
 
     def _straightened(self, name: str, z: Any, information: np.ndarray) -> Any:
-        """z bent so that exp(z / √information) is nearly linear in it, as far as the data outweigh the prior."""
+        """z bent so that exp(z / √information) is nearly linear in it, where the data outweigh the prior."""
         bend = data((information + 0.01) / (information + 4) ** 1.5)
         line = (1 + bend * z) / KNEE
         pm.Potential(f"{name}_jacobian", -0.5 * pt.log(1 + line**2).sum())

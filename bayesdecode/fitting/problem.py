@@ -47,7 +47,7 @@ def declare(space: Space, tuning: Tuning, noise: Noise, trials: Trials, plain: b
         curve = partial(tuning.curve, p, space=space)
         if plain:
             p.dimension("trial", trials.index)
-            noise.observe("response", noise.moments(p, curve, data(trials.points), space), trials)
+            noise.observe_training(p, design, noise.moments(p, curve, data(trials.points), space))
         else:
             pm.Potential("response", noise.training_density(p, design, curve))
     return p

@@ -14,9 +14,8 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorType
 
-from bayesdecode.graphs.scalars import lowered
 from bayesdecode.graphs.program import Program, strides_over
-
+from bayesdecode.graphs.scalars import lowered
 
 EXACT = ("float64", "int64", "bool")  # what the kernel's numbers can stand for
 

@@ -62,6 +62,10 @@ class Noise(Part):
         """Add the responses to the current PyMC model, given the moments on each trial."""
         raise NotImplementedError
 
+    def observe_training(self, p: Parameters, design: Design, moments: Moments) -> None:
+        """Add the training trials to the current PyMC model, as `training_density` scores them."""
+        self.observe("response", moments, design.trials)
+
     def log_likelihood(self, moments: Moments, values: Any, exposure: Any) -> Any:
         """(trial,) log p(values) by `pm.logp`, leaving out NaN, given the moments on each trial."""
         raise NotImplementedError

@@ -14,6 +14,7 @@ class Blocks:
     every trial is a row of its own, as heavy tails need.
 
     Attributes:
+        region: (block,)
         points: (block, axis) where the covariance is taken.
         present: (block, unit) 1 for the observed units.
         n_trials: (block,)
@@ -45,8 +46,8 @@ class Blocks:
         self.root_weight = packed(np.sqrt(sum_by(row, weight)))
         self.present = packed(design.present[first])[:, 0].astype(float)
         self.n_trials = np.bincount(block[row]).astype(float)
-        points = design.points[design.condition]
-        self.points = mean_by(region, points, np.ones_like(points))[packed(region[first])[:, 0]]
+        points, self.region = design.points[design.condition], packed(region[first])[:, 0]
+        self.points = mean_by(region, points, np.ones_like(points))[self.region]
         residuals = np.sqrt(weight)[:, None] * (values - means[row])
         repeated = np.bincount(row)[row] > 1
         parts = [residuals[repeated & (block[row] == number)] for number in range(len(self.points))]

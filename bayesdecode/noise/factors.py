@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdecode.deferred import graphs, pt
+from bayesdecode.fitting.design import Design, fill_zeros
 from bayesdecode.noise.covariance import Covariance, Piece
 from bayesdecode.parts import Slot
 from bayesdecode.spaces import Space
 from bayesdecode.tuning import basis
 
 if TYPE_CHECKING:
-    from bayesdecode.fitting.design import Design
     from bayesdecode.fitting.parameters import Parameters
 
 MAX_RANK = 20
@@ -36,8 +36,6 @@ class Residuals:
     ) -> None:
         """`step` is the (unit,) difference that one spike makes, or zero."""
         from sklearn.utils.extmath import randomized_svd
-
-        from bayesdecode.fitting.design import fill_zeros
 
         (n, n_units), values = values.shape, design.tamed(values)
         observed = np.sqrt(design.variance(values, weight))

@@ -10,8 +10,10 @@ import numpy as np
 
 from bayesdecode.arguments import checked_count
 from bayesdecode.deferred import graphs, pm, pt
+from bayesdecode.fitting.design import Design, cluster, sum_by
 from bayesdecode.noise import covariance as pieces
 from bayesdecode.noise.base import Curve, Moments, Noise, Rows
+from bayesdecode.noise.blocks import Blocks
 from bayesdecode.noise.factors import Dependence, Factors, Residuals
 from bayesdecode.noise.normal_table import NormalTable, merge_normal
 from bayesdecode.noise.transforms import TRANSFORMS
@@ -20,8 +22,10 @@ from bayesdecode.spaces import Space
 from bayesdecode.trials import Trials
 
 if TYPE_CHECKING:
-    from bayesdecode.fitting.design import Design
     from bayesdecode.fitting.parameters import Parameters
+
+FLOOR_MARGIN = 1.5  # times the squared floor, up to which a training variance is topped up
+LEAST_TAILS = 4  # nearer to 2, the covariance would rest on tails that the data never showed
 
 
 class MvNormal(Noise):
@@ -164,7 +168,7 @@ class MvNormal(Noise):
         if "tails" in self.priors:
             p.supplied("tails", ())
         elif self.heavy_tails:
-            p.derived("tails", 2 + p.normal("tails_excess", np.log(15), 1.2, log=True))
+            p.derived("tails", LEAST_TAILS + p.normal("tails_excess", np.log(15), 1.2, log=True))
 
     def moments(self, p: Mapping[str, Any], curve: Curve, points: Any, space: Space) -> Moments:
         sigma = pieces.Covariance(curve, points, space)
@@ -207,34 +211,33 @@ class MvNormal(Noise):
             dims=("trial", "unit"),
         )
 
+    def observe_training(self, p: Parameters, design: Design, moments: Moments) -> None:
+        super().observe_training(p, design, moments)
+        region, lacking = self._regions(p, design)
+        if lacking.any():
+            data = pt.as_tensor(design.values), pt.as_tensor(1.0 * design.present), design.trials.exposure
+            pm.Potential(
+                "top_up", self._density(moments, *data, lacking[region]) - self._density(moments, *data)
+            )
+
     def training_density(self, p: Parameters, design: Design, curve: Curve) -> Any:
-        from bayesdecode.fitting.design import cluster
-        from bayesdecode.noise.blocks import Blocks
         from bayesdecode.noise.lowrank import Precision, log_density
 
-        data, space = graphs.data, design.space
-        if self._tied_to_mean() or callable(self.covariance):
-            region = design.condition
-        elif self.stimulus_dependent:
-            region = cluster(space, design.points, 36 if space.ndim == 1 else 7)[0][design.condition]
-        else:
-            region = np.zeros_like(design.condition)
+        data, space, (region, lacking) = graphs.data, design.space, self._regions(p, design)
         blocks = Blocks(design, *self._transformed(p, design), region, pool=not self.heavy_tails)
         mean = self.moments(p, curve, data(design.points), space)["mean"]
         rows = data(blocks.means)
-        rows = (rows - mean[data(blocks.condition.ravel())].reshape(rows.shape)) * data(blocks.root_weight)[
-            ..., None
-        ]
+        rows = rows - mean[data(blocks.condition.ravel())].reshape(rows.shape)
+        rows = rows * data(blocks.root_weight)[..., None]
         at = self.moments(p, curve, data(blocks.points), space)
         precision = Precision(at["diagonal"], at.get("loadings"), data(blocks.present))
+        top_up = (data(lacking[blocks.region]) * precision.private).sum(-1)
         if self.heavy_tails:
-            n_units = data(blocks.present.sum(1))[:, None]
-            each = log_density(
-                precision.distances(rows), precision.log_determinant[:, None], n_units, p["tails"]
-            )
+            distance, n_units = precision.distances(rows) + top_up[:, None], data(blocks.present.sum(1))
+            each = log_density(distance, precision.log_determinant[:, None], n_units[:, None], p["tails"])
             return (each * data(blocks.root_weight > 0)).sum()
         distance = precision.distances(rows).sum() + precision.total(data(blocks.scatter))
-        return -0.5 * (distance + (data(blocks.n_trials) * precision.log_determinant).sum())
+        return -0.5 * (distance + (data(blocks.n_trials) * (precision.log_determinant + top_up)).sum())
 
     def merge(self, draws: Callable[[np.ndarray], Iterator[Moments]], space: Space) -> Moments:
         return merge_normal(draws, space)
@@ -261,17 +264,34 @@ class MvNormal(Noise):
             mean, sigma * _inflation(moments) / weight, constants
         )
 
-    def _density(self, moments: Moments, values: Any, present: Any, exposure: Any) -> Any:
+    def _density(self, moments: Moments, values: Any, present: Any, exposure: Any, lacking: Any = 0.0) -> Any:
         from bayesdecode.noise.lowrank import Precision, log_density
 
         transform, weight = TRANSFORMS[self.transform], pt.as_tensor(exposure)[:, None] / moments["reference"]
         residuals = (transform.forward(values / weight, moments) - moments["mean"]) * pt.sqrt(weight)
         precision = Precision(moments["diagonal"], moments.get("loadings"), present)
-        distance = precision.distances(residuals[:, None])[:, 0]
+        distance = precision.distances(residuals[:, None])[:, 0] + (lacking * precision.private).sum(-1)
         jacobian = (present * (transform.log_slope(values / weight, moments) - 0.5 * pt.log(weight))).sum(1)
         return (
             log_density(distance, precision.log_determinant, present.sum(1), moments.get("tails")) + jacobian
         )
+
+    def _regions(self, p: Parameters, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """(trial,) regions that share one covariance, and the (region, unit) variance lacking in each.
+
+        A unit that varies less than its floor would drive its variance toward zero without end, and under
+        heavy tails would inflate that of all the others. It counts as varying a little more than the floor.
+        """
+        space, region = design.space, np.zeros_like(design.condition)
+        if self._tied_to_mean() or callable(self.covariance):
+            region = design.condition
+        elif self.stimulus_dependent:
+            region = cluster(space, design.points, 36 if space.ndim == 1 else 7)[0][design.condition]
+        squares = design.residuals(*self._transformed(p, design)) ** 2
+        overall = squares.sum(0) / design.present.sum(0).clip(1)
+        # Two typical trials more, so that a small region does not lack by chance.
+        observed = (sum_by(region, squares) + 2 * overall) / (sum_by(region, 1.0 * design.present) + 2)
+        return region, (FLOOR_MARGIN * p.number("noise_floor") ** 2 - observed).clip(0)
 
     def _transformed(self, p: Parameters, design: Design) -> tuple[np.ndarray, np.ndarray]:
         """The training responses as y, and each trial's window over the reference window."""

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from bayesdecode.fitting.design import fill_zeros
+
 Constants = Mapping[str, Any]
 
 
@@ -68,8 +70,6 @@ class Asinh(Identity):
     """
 
     def constants(self, x: np.ndarray, counts: bool) -> dict[str, np.ndarray]:
-        from bayesdecode.fitting.design import fill_zeros
-
         x = np.where(np.isnan(x).all(0), 0, x)
         if counts:
             shift = 1 + 0.3 * np.nanmean(x, axis=0)
