@@ -7,7 +7,7 @@ from typing import Any
 
 
 def checked_prob(prob: Any) -> float:
-    if not isinstance(prob, Real) or not 0 < prob < 1:
+    if not isinstance(prob, Real) or not 0 < float(prob) < 1:
         raise ValueError(f"prob must lie between 0 and 1, such as 0.95, but is {prob!r}.")
     return float(prob)
 

@@ -36,6 +36,8 @@ _inlined = numba.njit(inline="always", error_model="numpy")
 
 @_inlined
 def _arithmetic(code: int, x: float, y: float) -> float:
+    if code == KEEP:
+        return y if x else 0.0
     return x * y if code == MUL else x + y if code == ADD else x - y if code == SUB else x / y
 
 
@@ -111,8 +113,6 @@ def _function(code: int, x: float, y: float) -> float:
         return np.floor(x)
     if code == MOD:
         return x % y
-    if code == KEEP:
-        return y if x else 0.0
     return 1.0 if (x < y if code == LT else x <= y if code == LE else x == y) else 0.0
 
 
@@ -127,6 +127,8 @@ def _run(code: int, m: np.ndarray, n: int, o: int, a: int, b: int, so: int, sa: 
         _arithmetic_run(SUB, m, n, o, a, b, so, sa, sb)
     elif code == DIV:
         _arithmetic_run(DIV, m, n, o, a, b, so, sa, sb)
+    elif code == KEEP:
+        _arithmetic_run(KEEP, m, n, o, a, b, so, sa, sb)
     elif code == ACCUMULATE and so == 0 and sa == 1:
         total = 0.0
         for i in range(n):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from bayesdecode.graphs import kernel
@@ -23,6 +23,7 @@ def _truncated(f: Steps, x: Any) -> Any:
 
 
 _OF_NUMBERS: dict[str, Steps] = {
+    "Minimum": _minimum,
     "Neg": lambda f, x: f("Sub", 0, x),
     "Abs": lambda f, x: f("Maximum", x, f("Sub", 0, x)),
     "Sqr": lambda f, x: f("Mul", x, x),
@@ -32,18 +33,13 @@ _OF_NUMBERS: dict[str, Steps] = {
     "Pow -0.5": lambda f, x, _: f("TrueDiv", 1, f("Sqrt", x)),
     "Pow -1": lambda f, x, _: f("TrueDiv", 1, x),
     "Pow -2": lambda f, x, _: f("TrueDiv", 1, f("Mul", x, x)),
-    "Minimum": _minimum,
     "Clip": lambda f, x, low, high: _minimum(f, f("Maximum", x, low), high),
     "GT": lambda f, x, y: f("LT", y, x),
     "GE": lambda f, x, y: f("LE", y, x),
     "NEQ": lambda f, x, y: f("Sub", 1, f("EQ", x, y)),
     "Switch": lambda f, test, x, y: f("Add", f("Keep", test, x), f("Keep", f("EQ", test, 0), y)),
 }
-_OF_TRUTHS: dict[str, Steps] = {
-    "AND": lambda f, *tests: reduce(lambda x, y: f("Mul", x, y), tests),
-    "OR": lambda f, *tests: reduce(lambda x, y: f("Maximum", x, y), tests),
-    "Invert": lambda f, x: f("Sub", 1, x),
-}
+_JOINING_TRUTHS = {"AND": "Mul", "Mul": "Mul", "OR": "Maximum", "Add": "Maximum"}
 
 
 def lowered(name: str, dtypes: Sequence[str], result: str) -> Steps | None:
@@ -52,8 +48,10 @@ def lowered(name: str, dtypes: Sequence[str], result: str) -> Steps | None:
         if result == "bool":
             return lambda f, x: _OF_NUMBERS["NEQ"](f, x, 0)
         return _truncated if result == "int64" and dtypes[0].startswith("float") else lambda f, x: x
-    if name in _OF_TRUTHS or name in ("Mul", "Add"):
-        return _OF_TRUTHS.get(name) if result == "bool" else None
+    if name in _JOINING_TRUTHS and result == "bool":
+        return lambda f, *tests: reduce(partial(f, _JOINING_TRUTHS[name]), tests)
+    if name == "Invert" and result == "bool":
+        return lambda f, x: f("Sub", 1, x)
     if name in _OF_NUMBERS:
         return _OF_NUMBERS[name]
     own = name.partition(" ")[0]

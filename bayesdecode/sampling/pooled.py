@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -57,9 +57,9 @@ class _Pooled:
 
     def __init__(self, decoder: Decoder, trials: Trials, weights: np.ndarray, block: Block) -> None:
         points, rows = pt.dmatrix(), np.tile(np.arange(len(trials)), CHAINS)
-        each = generative.pooled_log_likelihood(decoder, trials.take(rows), weights[rows], points)
+        guarded = generative.pooled_log_likelihood(decoder, trials.take(rows), weights[rows], points)
         # The parameters are valid by construction, and their checks would be the slowest part.
-        each = rewrite_graph(each, include=(), custom_rewrite=in2out(local_remove_check_parameter))
+        each: Any = rewrite_graph(guarded, include=(), custom_rewrite=in2out(local_remove_check_parameter))
         best = {points: block.mle.point[rows]}
         self._value = graphs.Tape(best, [each])
         self._slope = graphs.Tape(best, [each, pt.grad(each.sum(), points)])

@@ -28,6 +28,7 @@ def sum_product(
     belief, half = np.empty(n, message.dtype), np.empty(shape, message.dtype)
     moved = np.zeros(n + -n % LANES, message.dtype)
     padded = np.zeros(len(moved) + len(step.band), message.dtype)
+    around = np.empty((2, n + step.nodes.shape[1]), message.dtype)
     real = message.dtype.type
     for t in rows:
         total = real(0)
@@ -38,13 +39,35 @@ def sum_product(
         scale = real(1) / total
         for i in range(n):
             belief[i] = belief[i] * scale + real(TINY)
-        if shape[0] == 1:
+        if len(step.nodes):
+            _through_nodes(step, belief, around, moved)
+        elif shape[0] == 1:
             _spread(step, belief, padded, moved)
         else:
             np.dot(belief.reshape(shape), step.y, half)
             np.dot(step.x, half, moved[:n].reshape(shape))
         for i in range(n):
             message[i], moved[i] = moved[i] + step.anywhere, 0
+
+
+@inlined
+def _through_nodes(step: Transition, values: np.ndarray, around: np.ndarray, out: np.ndarray) -> None:
+    """out = Aᵀ A values. The two rows of `around` are room for both, and run on past the last cell."""
+    n, width = np.uint64(len(values)), np.uint64(step.nodes.shape[1])
+    for i in range(n):
+        around[0, i], around[1, i] = values[i], 0
+    for i in range(width):
+        around[0, n + i], around[1, n + i] = values[i], 0
+    for node in range(len(step.nodes)):
+        first, total = step.starts[node], values.dtype.type(0)
+        for i in range(width):
+            total += step.nodes[node, i] * around[0, first + i]
+        for i in range(width):
+            around[1, first + i] += step.nodes[node, i] * total
+    for i in range(n):
+        out[i] = around[1, i]
+    for i in range(width):
+        out[i] += around[1, n + i]
 
 
 @inlined

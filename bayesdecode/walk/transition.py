@@ -13,6 +13,8 @@ from bayesdecode.walk.movement import Step
 
 NEGLIGIBLE = 1e-12
 MAX_CELLS_PER_AXIS = 5000
+WIDE_STEP = 6  # cells, from which nodes are quicker than the band
+NODES_PER_STEP = 2.4  # at which the two halves make the whole to about 1e-11
 SWATH, LANES = 4, 32  # the diagonals in one pass over a message, and the states in one step of that pass
 
 
@@ -23,6 +25,9 @@ class Transition(NamedTuple):
     side: heading up and heading down. On one axis, `band` holds the diagonals that are not zero,
     band[d, j] = x · y[(j + d − reach) mod states, j], padded with zeros so that no loop has a slow remainder.
     If all cells step alike it has one column, and on a line the cells beyond each end are `mirrored`.
+
+    A step of many cells is taken in two halves, by way of a few nodes, at a cost that does not grow with the
+    step. Row k of `nodes` then holds the weights of the cells from `starts[k]` on, in both directions.
     """
 
     x: np.ndarray
@@ -31,6 +36,8 @@ class Transition(NamedTuple):
     reach: int
     mirrored: bool
     anywhere: float
+    nodes: np.ndarray
+    starts: np.ndarray
 
 
 def check_size(space: Space) -> None:
@@ -55,7 +62,25 @@ def transition(space: Space, step: Step, dtype: type, backward: bool = False) ->
     even = space.continuous and not step.drift and width < n
     band = band[:, n // 2, None] if even else np.pad(band, ((0, 0), (0, -n % LANES)))
     band = np.ascontiguousarray(np.pad(band, ((0, -width % SWATH), (0, 0))))
-    return Transition(x, y, band, width // 2, even and not space.period, dtype(jump / (len(x) * len(y))))
+    wide = space.continuous and space.ndim == 1 and not step.drift and step.sd[0] >= WIDE_STEP * space.cell[0]
+    nodes, starts = _half_step(space, step.sd[0]) if wide else (np.empty((0, 0)), np.empty(0))
+    mirrored, anywhere = even and not space.period, dtype(jump / (len(x) * len(y)))
+    nodes = np.ascontiguousarray(np.sqrt(1 - jump) * nodes, dtype)
+    return Transition(x, y, band, width // 2, mirrored, anywhere, nodes, starts.astype(np.uint64))
+
+
+def _half_step(space: Space, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """The band of a (node, cell) matrix A whose Aᵀ A is the heat kernel, and each row's first cell."""
+    n, sd = space.size, step / space.cell[0]
+    count = max(int(np.ceil(NODES_PER_STEP * n / sd)), 8)
+    places = (np.arange(count) + 0.5) * n / count - 0.5
+    spread = _on_ring(space, 0, sd**2 / 2, 0, places[:, None])
+    matrix = spread if space.period else spread[:, :n] + spread[:, : n - 1 : -1]
+    width = min(int(np.ceil(11 * sd / LANES)) * LANES, n)
+    starts = np.round(places).astype(int) - width // 2
+    starts = starts % n if space.period else starts.clip(0, n - width)
+    band = np.take_along_axis(matrix, (starts[:, None] + np.arange(width)) % n, 1)
+    return np.sqrt(n / count) * _trimmed(band), starts
 
 
 def _band(matrix: np.ndarray) -> np.ndarray:
@@ -99,11 +124,17 @@ def _between_cells(space: Space, axis: int, sd: float, drift: float) -> tuple[np
     """Moves (from, to) by hops between neighbouring cells: those that end unreflected, and the rest."""
     n, mean = space.shape[axis], drift / space.cell[axis]
     variance = max((sd / space.cell[axis]) ** 2, abs(mean))  # Hops cannot be more regular than that.
-    ring = n if space.period else 2 * n  # A line that reflects at both ends is half of a ring.
-    angle = 2 * np.pi * np.fft.rfftfreq(ring)
-    spread = np.fft.irfft(np.exp(variance * (np.cos(angle) - 1) - 1j * mean * np.sin(angle)), ring)
+    spread = _on_ring(space, axis, variance, mean, 0)
     direct = sliding_window_view(spread[np.arange(1 - n, n)], n)[::-1]
     return direct, np.zeros((n, n)) if space.period else sliding_window_view(spread[:0:-1], n)
+
+
+def _on_ring(space: Space, axis: int, variance: float, mean: float, start: np.ndarray | float) -> np.ndarray:
+    """Where hops of this variance and mean lead from `start`, all in cells."""
+    ring = space.shape[axis] * (1 if space.period else 2)  # A line that reflects is half of a ring.
+    angle = 2 * np.pi * np.fft.rfftfreq(ring)
+    phase = mean * np.sin(angle) + start * angle
+    return np.fft.irfft(np.exp(variance * (np.cos(angle) - 1) - 1j * phase), ring)
 
 
 def _between_listed(space: Space, step: float) -> np.ndarray:

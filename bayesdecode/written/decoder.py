@@ -25,7 +25,7 @@ from bayesdecode.stimulus_prior import StimulusPrior
 from bayesdecode.table import StoredTable
 from bayesdecode.trials import Trials, as_duration, as_trials
 from bayesdecode.written.graph import PRESENT, TrialGraph
-from bayesdecode.written.likelihood import WrittenLikelihood
+from bayesdecode.written.likelihood import WORKSPACE, WrittenLikelihood
 from bayesdecode.written.roles import Roles
 from bayesdecode.written.stimulus import prior_of, space_of
 
@@ -282,7 +282,9 @@ class WrittenDecoder(Decoder):
 
     def _table(self, whole: WrittenLikelihood, n: int, others: np.ndarray | None, prior: Any) -> StoredTable:
         space, table = self.space, blocks.allocate(n, self.space.size, float)
-        for rows in blocks.split(n, space.size):
+        # Few trials by many grid points, so that terms of only the response or the stimulus are shared.
+        step = max(WORKSPACE // (space.size * len(self.units)), 32)
+        for rows in (slice(start, min(start + step, n)) for start in range(0, n, step)):
             draws, log_prior = whole.every_draw(), None
             if others is not None:
                 draws, count = np.concatenate(others[:, :, rows]), max(CONDITIONALS // space.size, 50)

@@ -18,3 +18,16 @@ def test_the_banded_step_is_the_dense_matrix(cells, drift, wraps):
         message = belief.copy()
         sum_product(np.ones((1, len(belief))), step, message, np.ones((1, len(belief))), np.arange(1))
         np.testing.assert_allclose(message, belief @ np.kron(step.x, step.y) + step.anywhere, atol=2e-12)
+
+
+@pytest.mark.parametrize("space", [bd.Line(0, 301, 301), bd.Circle(301, 301)], ids=["line", "circle"])
+@pytest.mark.parametrize("sd", [6, 11.3, 40, 2000])
+def test_a_wide_step_through_nodes_equals_the_matrix(space, sd):
+    step = transition(space, Step((sd,), 1e-6), np.float64)
+    assert len(step.nodes)
+    for cell in (0, 3, 150, 300):
+        message = np.eye(301)[cell]
+        sum_product(np.ones((1, 301)), step, message, np.ones((1, 301)), np.arange(1))
+        np.testing.assert_allclose(
+            message, step.x[0, 0] * step.y[cell] + step.anywhere, rtol=1e-8, atol=2e-12
+        )
