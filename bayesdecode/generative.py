@@ -132,9 +132,8 @@ def with_constants(model: Model) -> Model:
 def weights(decoder: Decoder, trials: Trials, prior: Prior, calibrate: bool) -> np.ndarray:
     """(trial, member) the weight of each member's log-likelihood, which depends on the trial's window."""
     windows, which = np.unique(decoder.corrector.windows(trials.exposure), return_inverse=True)
-    return np.array([decoder.corrector.correction(w, prior, calibrate).weights for w in windows], float)[
-        which
-    ]
+    each = [decoder.corrector.correction(window, prior, calibrate).weights for window in windows]
+    return np.array(each, float)[which]
 
 
 def pooled_log_likelihood(decoder: Decoder, trials: Trials, weights: np.ndarray, points: Any) -> Any:
@@ -158,9 +157,8 @@ def timed(decoder: Decoder, n: int, duration: ArrayLike | None, member: int = 0)
 
 
 def check_windows(decoder: Decoder, trials: Trials, member: int = 0) -> None:
-    if (window := decoder.corrector.windows(trials.exposure).max()) and not decoder.corrector.scaling()[
-        member
-    ]:
+    window = decoder.corrector.windows(trials.exposure).max()
+    if window and not decoder.corrector.scaling()[member]:
         raise ValueError(
             f"{decoder.members[member].name} was fitted on windows of {decoder.corrector.trained_windows()}, "
             f"and cannot scale to {window:.4g} s. Use the trained duration, or fit at this one."

@@ -183,9 +183,7 @@ def _check_on_grid(member: Member) -> None:
     from bayesdecode import graphs
 
     points = graphs.data(member.space.points)
-    (curves,) = next(
-        member.over_draws(lambda p: {"f": member.tuning.curve(p, points, member.space)}, 1)
-    ).values()
+    curves = next(member.over_draws(lambda p: {"f": member.tuning.curve(p, points, member.space)}, 1))["f"]
     if not np.isfinite(curves).all():
         raise ValueError("With these parameters the tuning curves are not finite everywhere in the space.")
     if member.noise.needs_positive_tuning() and curves.min() < -1e-9 * np.abs(curves).max():

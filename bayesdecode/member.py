@@ -69,9 +69,8 @@ class Member:
         outputs = build(self._constants() | inputs)
         examples = {inputs[name]: np.asarray(value[0], float) for name, value in values.items()}
         function = graphs.Tape(examples, [pt.as_tensor(output) for output in outputs.values()])
-        for i in np.linspace(
-            0, self.n_draws, min(draws or self.n_draws, self.n_draws), endpoint=False
-        ).astype(int):
+        count = min(draws or self.n_draws, self.n_draws)
+        for i in np.arange(count) * self.n_draws // count:
             yield dict(zip(outputs, function(*(value[i] for value in values.values())), strict=True))
 
     def moments(self, points: np.ndarray, draws: int | None) -> Iterator[Moments]:

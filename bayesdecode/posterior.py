@@ -36,7 +36,7 @@ class Posterior:
 
     A subclass overrides `_block` to supply another log posterior; everything but `mle` and `likelihood`
     follows from it. It may also override `_draws` (for joint or existing draws), `_peaks` and `_moments`
-    (for estimates known otherwise), and `to_tree` (see `bayesdecode.saved`). Methods that take `rows` are
+    (for estimates known otherwise), and `to_tree` (see `saved_posterior`). Methods that take `rows` are
     called in any order, and from several threads unless `_threaded` is False.
 
     Attributes:
@@ -261,13 +261,13 @@ class Posterior:
         storage.write_zarr(xr.Dataset(results, attrs=attrs), path, client)
 
     def to_tree(self) -> xr.DataTree:
-        from bayesdecode.saved import to_tree
+        from bayesdecode.saved_posterior import to_tree
 
         return to_tree(self)
 
     @staticmethod
     def from_tree(tree: xr.DataTree) -> Posterior:
-        from bayesdecode.saved import from_tree
+        from bayesdecode.saved_posterior import from_tree
 
         return from_tree(tree)
 

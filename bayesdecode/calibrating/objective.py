@@ -86,9 +86,8 @@ class HeldOutLoss:
 
     def _needs(self, weights: np.ndarray, calibration: Calibration) -> bool:
         """Whether there is evidence against the uncorrected model."""
-        needed = (
-            EVIDENCE if np.count_nonzero(weights) == 1 else EVIDENCE / 3
-        )  # a pool never claimed to be exact
+        # A pool never claimed to be exact.
+        needed = EVIDENCE if np.count_nonzero(weights) == 1 else EVIDENCE / 3
         if self.rows * (self.of(weights, Calibration()) - self.of(weights, calibration)) > needed:
             return True
         pooled = np.tensordot(weights, self._real.tables[..., :-1], 1)

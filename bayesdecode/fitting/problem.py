@@ -103,10 +103,9 @@ class Problem:
     ) -> tuple[Member, Diagnostics, Approximation]:
         """The draws, their checks, and a start at the end of the best chain."""
         positions, stats = nuts.sample(self._density, start, settings, rng)
-        best = positions[int(stats["logp"].values.mean(1).argmax())]
-        restart = replace(
-            start, mean=best[-1].astype(float), sd=np.maximum(0.5 * best.std(0), 0.1 * start.sd)
-        )
+        # Further from that end, along directions that the chain explored only together, lie other modes.
+        end = positions[int(stats["logp"].values.mean(1).argmax()), -1]
+        restart = replace(start, mean=end.astype(float), sd=0.3 * start.sd)
         member = self._member(positions, stats)
         member.diagnostics = diagnose(member, np.unique(self.trials.points, axis=0), stats)
         return member, member.diagnostics, restart

@@ -20,12 +20,9 @@ class Approximation:
 
     def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """(n, parameter) draws in mirrored pairs, whose mean is exact."""
-        noise = rng.standard_normal(((n + 1) // 2, 1, len(self.mean)), np.float32) * np.array(
-            [[1], [-1]], np.float32
-        )
-        return (
-            self.mean.astype(np.float32) + self.sd.astype(np.float32) * noise.reshape(-1, len(self.mean))[:n]
-        )
+        half = rng.standard_normal(((n + 1) // 2, len(self.mean)), np.float32)
+        noise = np.stack([half, -half], 1).reshape(-1, len(self.mean))[:n]
+        return self.mean.astype(np.float32) + self.sd.astype(np.float32) * noise
 
 
 def approximate(density: Density, rng: np.random.Generator, steps: int) -> Approximation:
@@ -86,12 +83,7 @@ def _standardised(density: Density, rng: np.random.Generator) -> tuple[np.ndarra
 def _climb(density: Density, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = density(centre + scale * z)
-        return (
-            (-value, -gradient * scale) if np.isfinite(value + gradient.sum()) else (1e30, np.zeros_like(z))
-        )
+        return (-value, -gradient * scale) if np.isfinite(value + gradient.sum()) else (1e30, 0 * z)
 
-    return (
-        centre
-        + scale
-        * minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options={"maxiter": 60}).x
-    )
+    found = minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options={"maxiter": 60})
+    return centre + scale * found.x

@@ -89,7 +89,7 @@ class Program:
         self._add("MatMul", [*out.shape, a.shape[-1]], views, strides)
 
     def factorise(self, operation: str, out: np.ndarray, matrices: np.ndarray) -> None:
-        """ "MatrixInverse" or "SLogDet" of dense (..., n, n) matrices."""
+        """out = "MatrixInverse" or "SLogDet" of dense (..., n, n) matrices."""
         lengths = [prod(matrices.shape[:-2]), matrices.shape[-1], 0, 0]
         self._add(operation, lengths, [out, matrices, matrices], [[0] * kernel.LOOPS] * 3)
 

@@ -123,10 +123,8 @@ class LimitedRange(Uniform):
         space = sigma.space
         if "preferred" in p:
             preferred = p["preferred"][:, None] if space.ndim == 1 else p["preferred"]
-            squared = (space.difference(preferred[:, None], preferred[None]) ** 2).sum(-1) / space.extent[
-                0
-            ] ** 2
-            apart = space.extent[0] * pt.sqrt(squared + 1e-14)
+            squared = (space.difference(preferred[:, None], preferred[None]) ** 2).sum(-1)
+            apart = pt.sqrt(squared + (1e-7 * space.extent[0]) ** 2)
         else:
             curves = sigma.curve(graphs.data(space.with_grid(24 // space.ndim**2).points))
             curves = curves - curves.mean(0)

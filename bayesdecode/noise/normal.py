@@ -13,9 +13,9 @@ from bayesdecode.deferred import graphs, pm, pt
 from bayesdecode.fitting.design import Design, cluster, sum_by
 from bayesdecode.noise import covariance as pieces
 from bayesdecode.noise.base import Curve, Moments, Noise, Rows
-from bayesdecode.noise.blocks import Blocks
 from bayesdecode.noise.factors import Dependence, Factors, Residuals
 from bayesdecode.noise.normal_table import NormalTable, merge_normal
+from bayesdecode.noise.statistics import Blocks
 from bayesdecode.noise.transforms import TRANSFORMS
 from bayesdecode.parts import Slot
 from bayesdecode.spaces import Space

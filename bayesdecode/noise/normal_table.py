@@ -106,9 +106,8 @@ class _Quadratic:
             weights = (loadings / diagonal[..., None]).mT
             root = np.linalg.cholesky(weights @ loadings + np.eye(loadings.shape[-1]))
             self.projection = np.linalg.inv(root) @ weights
-            self.log_determinant = self.log_determinant + 2 * np.log(np.diagonal(root, axis1=1, axis2=2)).sum(
-                1
-            )
+            pivots = np.diagonal(root, axis1=1, axis2=2)
+            self.log_determinant = self.log_determinant + 2 * np.log(pivots).sum(1)
         self.linear = self.linear - (self.projection.mT @ (self.projection @ mean[..., None]))[..., 0]
         self.constant = (self.linear * mean).sum(1)
         self.linear = -2 * self.linear.T

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdecode import export, saved
+from bayesdecode import export
 from bayesdecode.fitting.diagnostics import MAX_DIVERGENT, ConvergenceWarning
 from bayesdecode.posterior import Arrays, Posterior
+from bayesdecode.saved_posterior import Saved
 from bayesdecode.spaces import Circle
 from bayesdecode.subgrid.block import Block
 
@@ -135,7 +136,7 @@ class Draws:
 
 def from_tree(tree: xr.DataTree) -> Sampled:
     others, stats = (tree.children[name].to_dataset(inherit=False) for name in ("others", "sample_stats"))
-    return Sampled(saved.Saved(tree), np.asarray(tree["drawn/points"]), others, stats)
+    return Sampled(Saved(tree), np.asarray(tree["drawn/points"]), others, stats)
 
 
 def diagnose(arrays: list[np.ndarray], index: pd.Index) -> pd.DataFrame:

@@ -160,9 +160,8 @@ class Block:
         return values.reshape(len(values), -1, self.space.shape[-1])
 
     def _layout(self, table: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        return self._as_plane(table), np.empty((1, 0, 0), table.dtype) if prior is None else self._as_plane(
-            prior
-        )
+        flat = np.empty((1, 0, 0), table.dtype)
+        return self._as_plane(table), flat if prior is None else self._as_plane(prior)
 
 
 def _repeated(row: tuple[float, ...], times: int) -> np.ndarray:

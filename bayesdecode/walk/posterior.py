@@ -13,7 +13,7 @@ import xarray as xr
 from bayesdecode.calibration import Calibration
 from bayesdecode.posterior import Arrays, Posterior
 from bayesdecode.priors import prior_from_dataset
-from bayesdecode.saved import Saved
+from bayesdecode.saved_posterior import Saved
 from bayesdecode.selection import Selection, select
 from bayesdecode.subgrid.block import Block
 from bayesdecode.trials import Trials

@@ -25,7 +25,7 @@ from bayesdecode.trials import Trials
 
 # A file names a key, never the function itself.
 FORMS = {
-    "tables": "bayesdecode.saved:Saved",
+    "tables": "bayesdecode.saved_posterior:Saved",
     "walk": "bayesdecode.walk.posterior:from_tree",
     "sampled": "bayesdecode.sampling.posterior:from_tree",
 }
@@ -78,7 +78,8 @@ def to_tree(posterior: Posterior) -> xr.DataTree:
     def keep(name: str, rows: slice, values: np.ndarray) -> None:
         if name not in tables:
             tables[name] = blocks.allocate(n, space.size, values.dtype)
-        tables[name] = tables[name].astype(np.result_type(tables[name], values), copy=False)
+        with np.errstate(invalid="ignore"):  # the rows still to come hold any bits
+            tables[name] = tables[name].astype(np.result_type(tables[name], values), copy=False)
         tables[name][rows] = values
 
     for rows in blocks.split(n, space.size):
