@@ -10,7 +10,7 @@ from bayesdecode.cli import options
 from bayesdecode.cli.output import check_output, say, warn, write_csv
 
 EXAMPLES = """\
-  bayesdecode decode decoder.nc test.csv -o trials.csv
+  bayesdecode decode decoder.nc test.csv -o decoded.csv
   bayesdecode decode decoder.nc test.npz --duration 0.25 -o posterior.nc
   bayesdecode decode decoder.nc sleep/ --bin-width 0.02 -o sleep.csv
   bayesdecode decode decoder.nc sleep/ --bin-width 0.02 --workers 8 -o sleep.zarr"""
