@@ -31,12 +31,12 @@ def run():
         training, bins = (training, bins) if size == "Small" else (scaled(training), scaled(bins))
         described = simulated.record("features", bins, units, [100], 0.2, training)
         sizes.append(f"{size}: {training:,} training trials, and {described} to decode.")
-        for name, result in job(in_python, "features", size == "Small").items():
-            python.setdefault(name, {"Feature": name, **dict.fromkeys(SIZES, "not run")})[size] = cost(result)
+        for name, result in job(in_python, "features").items():
+            python.setdefault(name, {"Feature": name})[size] = cost(result)
         for name, line in COMMANDS.items():
             commands.setdefault(name, {"Command": name})[size] = cost(bayesdecode(f"{line} --force"))
     note = """One run each, in order and in one process, so that a time includes any import that the feature
-    is the first to need. Fits use `method="vi"`."""
+    is the first to need. Fits use `method="vi"`, unless marked."""
     table("Features in Python", f"{' '.join(sizes)} {note}", list(python.values()))
     note = (
         "The same inputs as CSV files, with the model named. With workers, memory is the largest process's."
@@ -44,7 +44,7 @@ def run():
     table("Features from the command line", note, list(commands.values()))
 
 
-def in_python(name, slow):
+def in_python(name):
     import pandas as pd
 
     import bayesdecode as bd
@@ -93,9 +93,9 @@ def in_python(name, slow):
     models = {"Poisson": model, "correlated": bd.Model(space, bd.tuning.Gaussian(), bd.noise.MvNormal())}
     timed("`compare` 2 models, 2 folds", lambda: bd.compare(models, *training, **plain))
     timed("`from_pymc` on the grid", lambda: bd.from_pymc(_written(data), space).decode(data.counts).map)
-    if slow:
-        timed("`bd.fit`, choosing the model", lambda: bd.fit(*training, space, **fast))
-        timed('`decode(method="nuts")`, 10 rows', lambda: decoder.decode(data.counts[:10], method="nuts").map)
+    timed("`bd.fit`, choosing the model", lambda: bd.fit(*training, space, **fast))
+    timed("The same by NUTS, the default", lambda: bd.fit(*training, space, **fast | {"method": "nuts"}))
+    timed('`decode(method="nuts")`, 10 rows', lambda: decoder.decode(data.counts[:10], method="nuts").map)
     return results
 
 
