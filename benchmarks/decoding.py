@@ -119,9 +119,14 @@ def neurospatial(name):
     settings = [
         (dtype, chunk) for dtype in ("float32", "float64") for chunk in (None, 16, 64, 256, 1024, 4096)
     ]
-    best = min(settings, key=lambda each: measure(partial(work, sample, *each), False, 0.12)[1]["seconds"])
-    (probability, _), result = measure(partial(work, data.counts, *best), warm=False)
-    return result | {"error": poisson_error(probability, data), "note": f" ({best[0]}, {best[1]})"}
+
+    def timed(setting):
+        (probability, _), result = measure(partial(work, data.counts, *setting))
+        return result | {"error": poisson_error(probability, data), "note": " ({}, {})".format(*setting)}
+
+    # A sample only shortlists them, since its times are noisy.
+    settings.sort(key=lambda each: measure(partial(work, sample, *each), budget=0.12)[1]["seconds"])
+    return min(map(timed, settings[:4]), key=lambda result: result["seconds"])
 
 
 def pynapple(name):
@@ -134,7 +139,7 @@ def pynapple(name):
     curves = xr.DataArray(data.rates.reshape(-1, *data.shape), {"unit": units, **axes})
     epoch = nap.IntervalSet(0, len(counts) * data.seconds)
     frame = nap.TsdFrame((np.arange(len(counts)) + 0.5) * data.seconds, counts, time_support=epoch)
-    (_, probability), result = measure(partial(nap.decode_bayes, curves, frame, epoch, data.seconds), False)
+    (_, probability), result = measure(partial(nap.decode_bayes, curves, frame, epoch, data.seconds))
     note = f" ({len(counts):,} bins took {figure(result['seconds'])} s)"
     result["seconds"] *= len(data.counts) / len(counts)
     return result | {"error": poisson_error(probability.values, data), "note": note}

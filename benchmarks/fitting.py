@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from benchmarks.harness import cost, job, marked, measure, scaled, table
+from benchmarks.harness import cost, figure, job, marked, measure, scaled, table
 
 UNITS, TRIALS, CHAINS = 100, 800, 2
 NAMES = ["baseline", "amplitude", "preferred", "concentration"]
@@ -44,7 +44,7 @@ def _row(design, name, result, gain="", difference=""):
         "Stimuli": design,
         "Sampler": name,
         "Cost": cost(result),
-        "ESS per second, least / median": "{:.3g} / {:.3g}".format(*rates),
+        "ESS per second, least / median": " / ".join(map(figure, rates)),
         "Ratio (≥ 20)": gain,
         "Difference, median / largest": difference,
     }

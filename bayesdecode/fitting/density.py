@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from math import prod
 from typing import Any
 
@@ -67,16 +68,16 @@ class Density:
             if "unit" in dims and start.shape[dims.index("unit")] == len(blocks[0]):
                 blocks.append(np.moveaxis(part.reshape(start.shape), dims.index("unit"), 0))
         self.blocks = np.hstack([block.reshape(len(block), prod(block.shape[1:])) for block in blocks])
-        self._tape = self.tape()
+        self._tape = self._record(self._graphs.density)
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         self._tape.flat_input[:] = position
         result = self.play(self._tape)
         return float(result[0]), result[1:].copy()
 
-    def tape(self) -> Tape:
-        """A new one, for `play`."""
-        return self._record(self._graphs.density)
+    def tapes(self) -> Iterator[Tape]:
+        """One for each thread that will `play`. The first is the one that calls share."""
+        return chain([self._tape], map(self._record, repeat(self._graphs.density)))
 
     @staticmethod
     def play(tape: Tape) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesdecode.fitting.density import Density
 from bayesdecode.fitting.variational import Approximation
+from bayesdecode.graphs import Tape
 
 MAX_ENTRIES, SMALL_BLOCK = 250_000, 8  # past both, mixing the blocks costs more than it saves
 RIDGE = 0.01
@@ -60,14 +61,14 @@ class Frame:
         _place(self.mean, self.sd, self.blocks, self.roots, z, out)
         return out
 
-    def log_density(self, density: Density) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
-        """The density and its gradient as a function of z, for one thread."""
-        tape, mean, sd, blocks, roots = density.tape(), self.mean, self.sd, self.blocks, self.roots
+    def log_density(self, tape: Tape) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+        """A density's value and gradient as a function of z, for one thread."""
+        mean, sd, blocks, roots = self.mean, self.sd, self.blocks, self.roots
 
         # NumPy would give up the GIL at each step here, and the chains would spend their time passing it.
         def evaluate(z: np.ndarray) -> tuple[float, np.ndarray]:
             _place(mean, sd, blocks, roots, z, tape.flat_input)
-            return _pull(sd, blocks, roots, density.play(tape))
+            return _pull(sd, blocks, roots, Density.play(tape))
 
         return evaluate
 

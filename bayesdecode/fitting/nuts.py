@@ -46,7 +46,7 @@ def sample(
     # Draws are kept here, in single precision and without the warm-up, because nutpie would hold several
     # copies. All that it stores of a draw is the number of its run.
     runs: list[np.ndarray] = []
-    numbering = Lock()
+    numbering, tapes = Lock(), density.tapes()
 
     def recorder(*_seeds: int) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         steps, run = count(-settings.tune), np.empty((settings.draws, size), np.float32)
@@ -63,7 +63,7 @@ def sample(
 
     model = from_pyfunc(
         size,
-        lambda: frame.log_density(density),
+        lambda: frame.log_density(next(tapes)),
         recorder,
         [np.dtype(float)],
         [(1,)],

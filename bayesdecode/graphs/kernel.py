@@ -31,7 +31,8 @@ _options: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
 }
-_inlined = numba.njit(inline="always", error_model="numpy")
+# Inlined by LLVM: numba's own inlining takes several times as long to compile.
+_inlined: Any = numba.njit(forceinline=True, no_cpython_wrapper=True, **_options | {"cache": False})
 
 
 @_inlined
