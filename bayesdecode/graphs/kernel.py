@@ -32,7 +32,8 @@ _options: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
 }
 # Inlined by LLVM: numba's own inlining takes several times as long to compile.
-_inlined: Any = numba.njit(forceinline=True, no_cpython_wrapper=True, **_options | {"cache": False})
+_inline: dict[str, Any] = _options | {"cache": False, "forceinline": True, "no_cpython_wrapper": True}
+_inlined = numba.njit(**_inline)
 
 
 @_inlined
