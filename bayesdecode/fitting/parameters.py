@@ -136,10 +136,12 @@ class Parameters(dict[str, Any]):
         if self.plain:
             self[name] = pm.Uniform(name, 0, period, dims=UNIT)
             return self[name]
-        along = 1 + RING_WIDTH * self._standard(f"{name}_along", UNIT)
+        # Were a well-known angle's ring wide, the quickest way to turn it would lead through the centre.
+        width = data(RING_WIDTH / np.sqrt(1 + information / 100))
+        along = 1 + width * self._standard(f"{name}_along", UNIT)
         across = self._standard(f"{name}_across", UNIT) * data(1 / np.sqrt(information + 4))
         radius = pt.sqrt(along**2 + across**2)
-        pm.Potential(f"{name}_density", -0.5 * (((radius - 1) / RING_WIDTH) ** 2).sum())
+        pm.Potential(f"{name}_density", -0.5 * (((radius - 1) / width) ** 2).sum())
         return self.derived(name, data(guess) + data(period / (2 * np.pi)) * pt.arctan2(across, along), UNIT)
 
     def supplied(

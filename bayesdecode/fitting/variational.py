@@ -9,6 +9,9 @@ from scipy.optimize import minimize
 
 from bayesdecode.fitting.density import Density
 
+MAX_ROUNDS = 4
+SETTLED = 0.1  # nats per parameter; the shrinking steps alone raise the bound by about half of this
+
 
 @dataclass(frozen=True)
 class Approximation:
@@ -26,12 +29,28 @@ class Approximation:
 
 
 def approximate(density: Density, rng: np.random.Generator, steps: int) -> Approximation:
-    """Maximise the bound by Adam, with mirrored draws, and average the last third of the path."""
-    centre, scale = _standardised(density, rng)
+    """Maximise the bound, in further rounds if it is still rising.
+
+    Precise data leave the start hundreds of standard deviations off, along ridges that Adam is slow to
+    follow. So each further round starts where L-BFGS leads from the last.
+    """
+    best, rise = _ascend(density, *_standardised(density, rng), rng, steps)
+    for _ in range(MAX_ROUNDS - 1):
+        if rise < SETTLED * len(best.mean):
+            break
+        found, _ = _ascend(density, _climb(density, best.mean, best.sd, steps), best.sd, rng, steps)
+        best, rise = max(best, found, key=lambda each: each.bound), found.bound - best.bound
+    return best
+
+
+def _ascend(
+    density: Density, centre: np.ndarray, scale: np.ndarray, rng: np.random.Generator, steps: int
+) -> tuple[Approximation, float]:
+    """The last third of Adam's path, with mirrored draws, averaged; and the bound's rise since the first."""
     size = len(centre)
     state = np.stack([np.zeros(size), np.full(size, -1.0)])  # mean, log sd
     momentum, power, total = np.zeros((3, 2, size))
-    bounds, taken = [], 0
+    bounds, averaged = [], 0
     for step in range(steps):
         sd = np.exp(state[1])
         shift = sd * rng.standard_normal(size)
@@ -40,9 +59,9 @@ def approximate(density: Density, rng: np.random.Generator, steps: int) -> Appro
         if not (np.isfinite(ahead + behind) and np.isfinite(gradient).all()):
             state[1] -= 0.3
             continue
-        taken += 1
+        bounds.append((ahead + behind) / 2 + state[1].sum() + np.log(scale).sum())
         momentum += 0.25 * (gradient - momentum)
-        power += max(0.05, 1 / taken) * (gradient**2 - power)
+        power += max(0.05, 1 / len(bounds)) * (gradient**2 - power)
         move = momentum / (np.sqrt(power) + 1e-12) * 0.3 * min(1, 1.15 - step / steps)
         # A mean moves in its own standard deviations, but not so slowly that a narrow one is stranded.
         move[0] *= np.maximum(sd, 0.3 * (1 - 1.5 * step / steps))
@@ -50,15 +69,16 @@ def approximate(density: Density, rng: np.random.Generator, steps: int) -> Appro
         state += move
         if 3 * step >= 2 * steps:
             total += state
-            bounds.append((ahead + behind) / 2 + state[1].sum())
-    if not bounds:
+            averaged += 1
+    if not averaged:
         raise ValueError(
             "The model gives the training data no finite probability at its starting point. Check that your "
             "own priors, tuning or covariance are valid there, and that rates are positive for counts."
         )
-    mean, log_sd = total / len(bounds)
-    return Approximation(
-        centre + scale * mean, scale * np.exp(log_sd), float(np.mean(bounds) + np.log(scale).sum())
+    mean, log_sd = total / averaged
+    bound, early = float(np.mean(bounds[-averaged:])), bounds[len(bounds) // 6 : len(bounds) // 3 + 1]
+    return Approximation(centre + scale * mean, scale * np.exp(log_sd), bound), bound - float(
+        np.median(early)
     )
 
 
@@ -76,14 +96,14 @@ def _standardised(density: Density, rng: np.random.Generator) -> tuple[np.ndarra
             curvature = np.abs((density(centre + probe)[1] - gradient)[part] / probe[part])
             scale[part] = np.where(curvature > 0, curvature, scale[part] ** -2) ** -0.5
         if remaining:
-            centre = _climb(density, centre, scale)
+            centre = _climb(density, centre, scale, 60)
     return centre, scale
 
 
-def _climb(density: Density, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _climb(density: Density, centre: np.ndarray, scale: np.ndarray, steps: int) -> np.ndarray:
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = density(centre + scale * z)
         return (-value, -gradient * scale) if np.isfinite(value + gradient.sum()) else (1e30, 0 * z)
 
-    found = minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options={"maxiter": 60})
+    found = minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options={"maxiter": steps})
     return centre + scale * found.x
