@@ -46,6 +46,9 @@ class Density:
     def __init__(self, model: pm.Model) -> None:
         named = [v for v in model.free_RVs + model.deterministics if not v.name.endswith("__")]
         self._names = [variable.name for variable in named]
+        # A place on a plane may lie far from the origin, as on a map.
+        dims = model.named_vars_to_dims
+        self._exact = {v.name for v in named if v.ndim < 2 or "axis" in dims.get(v.name, ())}
         key, shared = _fingerprint(model, named)
         if key not in _graphs:
             if len(_graphs) >= MAX_GRAPHS:
@@ -64,9 +67,9 @@ class Density:
         ]
         blocks = [np.empty((len(model.coords["unit"]), 0), int)]
         for part, start, variable in zip(parts, self._starts.values(), model.free_RVs, strict=True):
-            dims = model.named_vars_to_dims.get(variable.name, ())
-            if "unit" in dims and start.shape[dims.index("unit")] == len(blocks[0]):
-                blocks.append(np.moveaxis(part.reshape(start.shape), dims.index("unit"), 0))
+            own = dims.get(variable.name, ())
+            if "unit" in own and start.shape[own.index("unit")] == len(blocks[0]):
+                blocks.append(np.moveaxis(part.reshape(start.shape), own.index("unit"), 0))
         self.blocks = np.hstack([block.reshape(len(block), prod(block.shape[1:])) for block in blocks])
         self._tape = self._record(self._graphs.density)
 
@@ -92,7 +95,8 @@ class Density:
         """The named variables at (chain, draw, parameter) positions; large ones in single precision."""
         tape = self._record(self._graphs.named)
         results = [
-            np.empty(positions.shape[:2] + x.shape, np.float32 if x.ndim > 1 else float) for x in tape.outputs
+            np.empty(positions.shape[:2] + x.shape, float if name in self._exact else np.float32)
+            for name, x in zip(self._names, tape.outputs, strict=True)
         ]
         for index in np.ndindex(positions.shape[:2]):
             tape.flat_input[:] = positions[index]
