@@ -35,7 +35,7 @@ def declare(space: Space, tuning: Tuning, noise: Noise, trials: Trials, plain: b
             "A saved decoder does not hold your own tuning or covariance. Build the Model again."
         )
     design = Design(space, trials, noise.needs_positive_tuning(), tuning.lattice(space))
-    if cells := tuning.enough_cells(design):
+    if cells := tuning.enough_cells(design, noise.feels_jitter):
         design = Design(space, trials, design.positive, cells)
     with pm.Model(model=None):
         p = Parameters(tuning.priors | noise.priors, plain, tuning.slots(space))

@@ -32,6 +32,7 @@ class Noise(Part):
     """A PyMC likelihood, a faster form of it for training, and a fast table for decoding."""
 
     correlated = False
+    feels_jitter = False  # whether pooling nearby training stimuli inflates its variance
     reserved: tuple[str, ...] = ()  # names that it reads besides its slots, which no tuning may use
 
     def needs_positive_tuning(self) -> bool:

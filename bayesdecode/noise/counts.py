@@ -100,6 +100,8 @@ class NegativeBinomial(Poisson):
     This is Poisson firing whose gain varies from trial to trial with variance `dispersion`, (unit,).
     """
 
+    feels_jitter = True
+
     def slots(self, space: Space) -> dict[str, Slot]:
         return {"dispersion": POSITIVE}
 

@@ -11,6 +11,7 @@ import numpy as np
 from bayesdecode.arguments import checked_count
 from bayesdecode.deferred import graphs, pm, pt
 from bayesdecode.fitting.design import Design, cluster, sum_by
+from bayesdecode.fitting.jitter import without_jitter
 from bayesdecode.noise import covariance as pieces
 from bayesdecode.noise.base import Curve, Moments, Noise, Rows
 from bayesdecode.noise.factors import Dependence, Factors, Residuals
@@ -224,7 +225,8 @@ class MvNormal(Noise):
         from bayesdecode.noise.lowrank import Precision, log_density
 
         data, space, (region, lacking) = graphs.data, design.space, self._regions(p, design)
-        blocks = Blocks(design, *self._transformed(p, design), region, pool=not self.heavy_tails)
+        values, weight = self._transformed(p, design)
+        blocks = Blocks(design, without_jitter(design, values, weight), weight, region, not self.heavy_tails)
         mean = self.moments(p, curve, data(design.points), space)["mean"]
         rows = data(blocks.means)
         rows = rows - mean[data(blocks.condition.ravel())].reshape(rows.shape)

@@ -20,7 +20,7 @@ class Tuning(Part):
         """Cells per axis within which training stimuli that never repeat are pooled, or None."""
         return 512 if space.ndim == 1 else 48
 
-    def enough_cells(self, design: Design) -> int | None:
+    def enough_cells(self, design: Design, feels_jitter: bool) -> int | None:
         """A coarser lattice, if these training data show that it loses nothing."""
         return None
 

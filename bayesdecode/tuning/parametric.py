@@ -35,10 +35,11 @@ class _Scaled(Tuning):
         self._declare_height(p, design, guess, signal)
         self._declare_shape(p, design.space, guess, signal)
 
-    def enough_cells(self, design: Design) -> int | None:
+    def enough_cells(self, design: Design, feels_jitter: bool) -> int | None:
         """Cells of side h widen a curve of width w by the share h² / 24 w², and jitter each trial by h / √12.
 
         Both are kept to about a tenth of what the data leave uncertain, for every unit that is clearly tuned.
+        So is the variance that the jitter adds, under a noise model that `feels_jitter`.
         """
         space, fewest = design.space, FEWEST_CELLS[design.space.ndim]
         if len(design.points) <= 2 * fewest**space.ndim:
@@ -48,7 +49,10 @@ class _Scaled(Tuning):
         width = np.broadcast_to(self._width(space, guess), signal.shape)[tuned]
         if len(offered) > 1 and (width <= offered.min()).any():  # the curve may be narrower than any template
             return None
-        side = (width * np.minimum(0.25, np.sqrt(2.4 / np.sqrt(signal[tuned])))).min(initial=np.inf)
+        share = np.minimum(0.25, np.sqrt(2.4 / np.sqrt(signal[tuned])))
+        if feels_jitter:
+            share = np.minimum(share, np.sqrt(np.sqrt(len(design.values)) / signal[tuned]))
+        side = (width * share).min(initial=np.inf)
         cells = max(int(np.ceil(np.ptp(design.points, axis=0).max() / side)), fewest)
         return cells if cells**space.ndim < len(design.points) else None
 

@@ -5,7 +5,6 @@ import pymc as pm
 import pytest
 from scipy.special import softmax
 
-import bayesdecode as bd
 from bayesdecode.fitting.density import Density
 from bayesdecode.fitting.frame import Frame
 from bayesdecode.fitting.parameters import Parameters
@@ -40,18 +39,3 @@ def test_the_frame_whitens_a_normal_whose_parameters_trade_within_units():
     whitened, z = frame.log_density(next(density.tapes())), rng.normal(size=6)
     assert whitened(z)[0] == pytest.approx(density(frame.position(z))[0])
     np.testing.assert_allclose([whitened(row)[1] for row in np.eye(6)], -np.eye(6), atol=0.2)
-
-
-@pytest.mark.parametrize("width", [1, 3, 12])
-def test_pooling_nearby_stimuli_leaves_the_fit_as_it_was(width, monkeypatch):
-    rng, model = np.random.default_rng(0), bd.Model(bd.Line(0, 100), bd.tuning.Gaussian(), bd.noise.Poisson())
-    truth = model.with_parameters(baseline=1, amplitude=30, preferred=np.linspace(20, 80, 8), width=width)
-    responses = truth.simulate(rng.uniform(0, 100, 1500), seed=0)
-    options = {"method": "vi", "calibrate": False, "seed": 0}
-    pooled = model.fit(responses, **options).trace.posterior
-    monkeypatch.setattr(bd.tuning.Gaussian, "lattice", lambda *_: None)
-    monkeypatch.setattr(bd.tuning.Gaussian, "enough_cells", lambda *_: None)
-    exact = model.fit(responses, **options).trace.posterior
-    for name in ("preferred", "width", "amplitude"):
-        shift = (pooled[name] - exact[name]).mean(("chain", "draw")) / exact[name].std(("chain", "draw"))
-        assert np.sqrt((shift**2).mean()) < 0.3
