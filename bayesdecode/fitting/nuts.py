@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from ctypes import pythonapi
 from dataclasses import dataclass
 from itertools import count
-from threading import Lock
+from threading import Lock, get_ident
 
 import numpy as np
 import xarray as xr
@@ -50,6 +51,7 @@ def sample(
 
     def recorder(*_seeds: int) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         steps, run = count(-settings.tune), np.empty((settings.draws, size), np.float32)
+        held: dict[int, int] = {}
         with numbering:
             runs.append(run)
             number = np.array([len(runs) - 1.0])
@@ -57,6 +59,12 @@ def sample(
         def record(z: np.ndarray) -> dict[str, np.ndarray]:
             if (step := next(steps)) >= 0:
                 run[step] = frame.position(z)
+            # Unless it is held, Python builds its state for nutpie's thread anew at every gradient, which
+            # takes longer than a small model's gradient does.
+            if step == -settings.tune:
+                held[get_ident()] = pythonapi.PyGILState_Ensure()
+            elif step == settings.draws - 1 and get_ident() in held:
+                pythonapi.PyGILState_Release(held.pop(get_ident()))
             return {"run": number}
 
         return record
