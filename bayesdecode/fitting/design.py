@@ -39,7 +39,8 @@ class Design:
         self.rate = np.where(self.exposure > 0, mean_by(self.condition, tame, time), self.level)
         self.noise = self.variance(tame / trials.exposure[:, None], trials.exposure)
         if positive and trials.are_counts():
-            self.noise = np.maximum(self.noise, 0.5 * self.level)
+            # Whole numbers that vary far less than spike counts do are a digitised signal on an offset.
+            self.noise = np.maximum(self.noise, min(0.5, _typical(self.noise / self.level)) * self.level)
         self.noise = fill_zeros(self.noise)
         between = (self.exposure * (self.rate - self.level) ** 2).sum(0) / total
         self.spread = np.sqrt(between + self.noise / trials.exposure.mean())

@@ -47,3 +47,16 @@ def test_place_fields_far_from_the_origin_keep_their_digits():
     np.testing.assert_allclose(
         fitted.trace.posterior["preferred"].mean(("chain", "draw")) - corner, centres, atol=0.02
     )
+
+
+def test_whole_numbers_on_a_large_offset_decode_as_well_as_other_signals():
+    rng = np.random.default_rng(0)
+    stimulus = rng.uniform(0, 100, 600)
+    fields = np.exp(-0.5 * ((stimulus[:, None] - np.linspace(0, 100, 12)) / 5) ** 2)
+    digitised = rng.normal(10_000 + 40 * fields, 5).round()
+
+    def error(values):
+        decoder = bd.fit(values[:200], stimulus[:200], LINE, method="vi", seed=0)
+        return np.abs(decoder.decode(values[200:]).map.values - stimulus[200:]).mean()
+
+    assert error(digitised) < 1.15 * error(digitised + 0.25)
