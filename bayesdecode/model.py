@@ -160,6 +160,11 @@ class Model:
             raise ValueError(
                 "Every training trial has the same stimulus. Tuning needs at least two different ones."
             )
+        if self.noise is None and not self.space.metric and len(np.unique(trials.points)) == len(trials):
+            raise ValueError(
+                "No category is repeated in training, so noise cannot be told from tuning. Give more trials "
+                "(in cross-validation, more folds), or assume the noise, as with noise=bd.noise.Poisson()."
+            )
         for noise in candidates.noises(trials, self.noise):
             self._check_names(noise)
             noise.check_responses(trials)

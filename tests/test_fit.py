@@ -259,3 +259,12 @@ def test_the_approximation_reaches_parameters_of_any_size(unit):
     draws = bd.Model(bd.Line(-1, 1), tuning, Normal()).fit(signals, stimulus, **EXACT).trace.posterior
     np.testing.assert_allclose(draws["gain"].mean(("chain", "draw")), 20 * unit, rtol=0.03)
     np.testing.assert_allclose(draws["gain"].std(("chain", "draw")), unit / np.sqrt(200 / 3), rtol=0.4)
+
+
+def test_categories_without_repeats_need_a_named_noise():
+    rng, space = np.random.default_rng(0), bd.Categories(list(range(12)))
+    rates = rng.gamma(3, 4, (12, 30))
+    with pytest.raises(ValueError, match="No category is repeated"):
+        bd.fit(rng.poisson(rates), np.arange(12), space, **QUICK)
+    decoder = bd.Model(space, noise=Poisson()).fit(rng.poisson(rates), np.arange(12), **QUICK)
+    np.testing.assert_array_equal(decoder.decode(rng.poisson(rates)).map, np.arange(12))
