@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from bayesdecode.arguments import checked_count
 from bayesdecode.spaces import Space
@@ -82,6 +83,20 @@ def is_series(space: Space, trials: Trials) -> bool:
     # A list of conditions gone through in order moves by small steps too, but never rests.
     rests = (np.diff(condition) == 0).mean() > 0.25 if len(condition) > 1 else False
     return bool(rests and not one_run_each and _is_slow(space, trials.points))
+
+
+def in_single_blocks(space: Space, trials: Trials, fold: np.ndarray, segments: np.ndarray | None) -> bool:
+    """Whether the rows go through stimuli once, in blocks that the folds cut, so that drift mimics tuning.
+
+    A block also ends where `segments` change. Stimuli that make up a twentieth of the rows do not count.
+    """
+    condition = conditions(space, trials)
+    ends = np.zeros(len(trials) - 1, bool) if segments is None else np.diff(segments) != 0
+    if condition is None:
+        return _is_sorted(space, trials.points) and not ends.any()
+    block = np.r_[0, np.cumsum(ends | (np.diff(condition) != 0))]
+    distinct = pd.DataFrame({"block": block, "fold": fold}).groupby(condition).transform("nunique")
+    return bool(((distinct["block"] == 1) & (distinct["fold"] > 1)).mean() > 0.05)
 
 
 def _change(space: Space, points: np.ndarray, lag: int) -> float:

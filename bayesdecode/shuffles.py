@@ -10,18 +10,28 @@ import numpy as np
 import pandas as pd
 
 from bayesdecode.arguments import checked_count
-from bayesdecode.folds import is_series
+from bayesdecode.folds import in_single_blocks, is_series
 from bayesdecode.parallel import seeds, spread
 from bayesdecode.validation import Validation
+
+SORTED = "The rows are sorted by stimulus. If they were recorded in that order, drift alone could give this."
+ONE_BLOCK = (
+    "Stimuli were shown in one block each, so slow drift would decode them too, and there is no p-value. "
+    "shuffle_test(refit=True) allows for drift; otherwise, repeat the blocks."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class ShuffleTest:
-    """The held-out mean error, and its `null` distribution if responses were unrelated to the stimulus."""
+    """The held-out mean error, and its `null` distribution if responses were unrelated to the stimulus.
+
+    `caveat` says, if need be, that the order of the rows lets drift pass for tuning.
+    """
 
     observed: float
     null: np.ndarray
     method: str
+    caveat: str = ""
 
     @property
     def chance(self) -> float:
@@ -31,12 +41,14 @@ class ShuffleTest:
     @property
     def p_value(self) -> float:
         """One-sided, counting the data as one of the shuffles, so never below 1 / (shuffles + 1)."""
+        if self.caveat == ONE_BLOCK:
+            return np.nan
         return float((1 + (self.null <= self.observed * (1 + 1e-9)).sum()) / (1 + len(self.null)))
 
     def __repr__(self) -> str:
         return (
             f"Mean error {self.observed:.3g} against {self.chance:.3g} by chance: p = {self.p_value:.3g} "
-            f"({len(self.null)} {self.method})"
+            f"({len(self.null)} {self.method}){'. ' * bool(self.caveat)}{self.caveat}"
         )
 
 
@@ -47,16 +59,26 @@ def shuffle_test(
     # Folds that are not drawn again may be balanced by design, which a shuffle across them would undo.
     within_folds = not refit or validation.labels is not None
     shuffle = _Shuffle(validation, validation.fold_of if within_folds else None)
-    observed = _error(validation, estimates)
+    observed, caveat = _error(validation, estimates), _caveat(validation, shuffle.shifts, refit)
     if refit:
         tasks = [partial(_refitted, validation, shuffle, own) for own in seeds(seed, n)]
-        return ShuffleTest(observed, np.array(spread(tasks, client)), f"{shuffle.name}, each refitted")
+        return ShuffleTest(
+            observed, np.array(spread(tasks, client)), f"{shuffle.name}, each refitted", caveat
+        )
     distance, truth = validation.space.distance, validation.trials.points
     null = np.array([distance(estimates, truth[shuffle(own)]).mean() for own in seeds(seed, n)])
     # Each pair of trials meets twice, once in each role, so the folds' errors go together. For a decoder
     # that is linear in its training labels this doubles the variance, which fixed estimates do not show.
     null = null.mean() + np.sqrt(2) * (null - null.mean())
-    return ShuffleTest(observed, null, f"{shuffle.name} against the held-out estimates")
+    return ShuffleTest(observed, null, f"{shuffle.name} against the held-out estimates", caveat)
+
+
+def _caveat(validation: Validation, shifts: bool, refit: bool) -> str:
+    """Only a refit to shifted stimuli learns from drift as the real fit does."""
+    blocked = partial(in_single_blocks, validation.space, validation.trials, validation.fold_of)
+    if (shifts and refit) or not blocked(None):
+        return ""
+    return ONE_BLOCK if shifts and blocked(validation.trials.segments) else SORTED
 
 
 def _error(validation: Validation, estimates: np.ndarray) -> float:

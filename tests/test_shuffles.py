@@ -72,3 +72,28 @@ def test_folds_of_one_stimulus_need_a_refit():
     with pytest.raises(ValueError, match="refit=True"):
         result.shuffle_test()
     assert result.shuffle_test(4, refit=True).p_value == 0.2
+
+
+def drifting(blocks, seed=0, **known):
+    stimulus = np.repeat(blocks, 40)
+    responses = slow(np.random.default_rng(seed), len(stimulus), 8)
+    model = bd.classic.FisherDiscriminant(bd.Categories(np.unique(blocks)))
+    return bd.cross_validate(model, responses, stimulus, **known)
+
+
+@pytest.mark.parametrize("blocks", [[0, 1], [0, 1, 2, 3], [0, 1, 2, 3, 0]])
+def test_a_series_with_one_block_per_stimulus_needs_refits(blocks):
+    result = drifting(blocks, segments=np.zeros(40 * len(blocks)))
+    quick, refitted = result.shuffle_test(), result.shuffle_test(19, refit=True)
+    assert np.isnan(quick.p_value) and "refit=True" in repr(quick)
+    assert refitted.p_value > 0.05 and not refitted.caveat
+
+
+def test_a_sorted_table_keeps_its_p_value_with_a_caveat():
+    test = drifting([0, 1, 2, 3]).shuffle_test()
+    assert 0 < test.p_value <= 1 and "sorted by stimulus" in repr(test)
+
+
+def test_repeated_blocks_need_no_caveat():
+    test = drifting([0, 1, 2, 3] * 3, segments=np.zeros(480)).shuffle_test()
+    assert test.p_value > 0.05 and not test.caveat

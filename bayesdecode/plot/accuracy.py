@@ -133,7 +133,8 @@ def chance(test: Any, *, label: str | None = None, ax: Axes | None = None) -> Ax
     width = step * np.ceil(top / 100 / step)
     bins = (values[0] - step / 2 + width * np.arange(np.ptp(values) // width + 3)).tolist()
     ax.hist(test.null, bins, color="#B0B0B0", label="Stimuli shuffled")
-    ax.axvline(test.observed, color=BLUE, lw=1.6, label=f"Observed (p = {test.p_value:.2g})")
+    verdict = "no valid p" if np.isnan(test.p_value) else f"p = {test.p_value:.2g}"
+    ax.axvline(test.observed, color=BLUE, lw=1.6, label=f"Observed ({verdict})")
     ax.set(xlim=(-0.02 * top, top), xlabel=style.text(label or "Mean error"), ylabel="Number of shuffles")
     style.legend(ax)
     return ax

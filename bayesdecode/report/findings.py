@@ -60,8 +60,12 @@ def decoding(analysis: Analysis) -> Finding:
             f"{on} mean error is {number(value['error'])}{unit}{median}, against "
             f"{number(test.chance)}{unit} by chance."
         )
+    if np.isnan(test.p_value):
+        return Finding(f"{subject(plan)} cannot be told from drift.", " ".join([*parts, test.caveat]))
     at_floor = test.p_value < 1.5 / (len(test.null) + 1)
     parts.append(f"A shuffle test gives p {'≤' if at_floor else '='} {test.p_value:.2g}.")
+    if test.caveat:
+        parts.append(test.caveat)
     if plan.is_series and plan.automatic and plan.model.prior is None:
         parts.append("Each bin was decoded alone; --walk would use its neighbours too.")
     how = "better than chance" if test.p_value < ALPHA else "no better than chance, as far as these data show"

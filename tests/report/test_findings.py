@@ -46,6 +46,13 @@ def test_chance():
     assert "no better than chance" in findings.decoding(analysis(Oracle(SHOWN), shuffled, stimulus)).verdict
 
 
+def test_single_blocks_are_not_called_better_than_chance():
+    responses, stimulus = reaches()
+    assert "sorted by stimulus" in findings.decoding(analysis(Oracle(SHOWN), responses, stimulus)).evidence
+    stimulus = np.r_[stimulus, stimulus[:20]]
+    assert "from drift" in findings.decoding(analysis(Oracle(SHOWN), counts(stimulus), stimulus)).verdict
+
+
 @pytest.mark.parametrize(
     ("independent", "of_counts", "verdict"),
     [(0.1, 0.1, "correlations matter."), (1, 0.1, "no evidence"), (0.1, 1, "can do without")],
