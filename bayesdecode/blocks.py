@@ -40,9 +40,28 @@ def run(
         results = [work(rows) for rows in slices]
     else:
         # BLAS's own threads would fight these for the cores.
-        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-            results = list(pool.map(work, slices))
+        with _blas().limit(limits=1):
+            results = _shared_out(work, slices, threads)
     return tuple(np.concatenate(parts) for parts in zip(*results, strict=True))
+
+
+def _shared_out[T](work: Callable[[slice], T], slices: list[slice], threads: int) -> list[T]:
+    """This thread works too: were it to wait for each result, waking it would slow the others."""
+    waiting, results = enumerate(slices), {}
+
+    def take_turns() -> None:
+        try:
+            for number, rows in waiting:
+                results[number] = work(rows)
+        finally:
+            list(waiting)  # After an error or an interrupt, this leaves the others nothing to start.
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(take_turns) for _ in range(threads - 1)]
+        take_turns()
+    for other in others:
+        other.result()
+    return [results[number] for number in range(len(slices))]
 
 
 def read(table: Callable[[slice], np.ndarray], rows: slice) -> np.ndarray:
