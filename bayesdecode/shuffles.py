@@ -62,9 +62,8 @@ def shuffle_test(
     observed, caveat = _error(validation, estimates), _caveat(validation, shuffle.shifts, refit)
     if refit:
         tasks = [partial(_refitted, validation, shuffle, own) for own in seeds(seed, n)]
-        return ShuffleTest(
-            observed, np.array(spread(tasks, client)), f"{shuffle.name}, each refitted", caveat
-        )
+        null = np.array(spread(tasks, client))
+        return ShuffleTest(observed, null, f"{shuffle.name}, each refitted", caveat)
     distance, truth = validation.space.distance, validation.trials.points
     null = np.array([distance(estimates, truth[shuffle(own)]).mean() for own in seeds(seed, n)])
     # Each pair of trials meets twice, once in each role, so the folds' errors go together. For a decoder

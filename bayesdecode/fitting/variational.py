@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from bayesdecode.fitting.density import Density
 
 MAX_ROUNDS = 4
-SETTLED = 0.1  # nats per parameter; the shrinking steps alone raise the bound by about half of this
+SETTLED = 0.2  # nats per parameter; the shrinking steps alone raise the bound by up to half of this
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def approximate(density: Density, rng: np.random.Generator, steps: int) -> Appro
 def _ascend(
     density: Density, centre: np.ndarray, scale: np.ndarray, rng: np.random.Generator, steps: int
 ) -> tuple[Approximation, float]:
-    """The last third of Adam's path, with mirrored draws, averaged; and the bound's rise since the first."""
+    """Adam with mirrored draws: its path's last third averaged, and the bound's rise since the first."""
     size = len(centre)
     state = np.stack([np.zeros(size), np.full(size, -1.0)])  # mean, log sd
     momentum, power, total = np.zeros((3, 2, size))
@@ -76,10 +76,8 @@ def _ascend(
             "own priors, tuning or covariance are valid there, and that rates are positive for counts."
         )
     mean, log_sd = total / averaged
-    bound, early = float(np.mean(bounds[-averaged:])), bounds[len(bounds) // 6 : len(bounds) // 3 + 1]
-    return Approximation(centre + scale * mean, scale * np.exp(log_sd), bound), bound - float(
-        np.median(early)
-    )
+    found = Approximation(centre + scale * mean, scale * np.exp(log_sd), float(np.mean(bounds[-averaged:])))
+    return found, found.bound - float(np.median(bounds[len(bounds) // 6 : len(bounds) // 3 + 1]))
 
 
 def _standardised(density: Density, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from bayesdecode.walk import kernels
 from bayesdecode.walk.movement import Movement
 from bayesdecode.walk.transition import Transition, transition
 
-BLOCK = 2**24  # Entries of the table held at once; between blocks only one message is kept.
+BLOCK = 2**22  # Entries of the table held at once; between blocks only one message is kept.
 CHUNK = 2**16  # Entries that stay in the processor's cache.
 
 AHEAD, BEHIND, BEST = "ahead", "behind", "best"
