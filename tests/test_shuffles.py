@@ -74,9 +74,9 @@ def test_folds_of_one_stimulus_need_a_refit():
     assert result.shuffle_test(4, refit=True).p_value == 0.2
 
 
-def drifting(blocks, seed=0, **known):
+def drifting(blocks, **known):
     stimulus = np.repeat(blocks, 40)
-    responses = slow(np.random.default_rng(seed), len(stimulus), 8)
+    responses = slow(np.random.default_rng(0), len(stimulus), 8)
     model = bd.classic.FisherDiscriminant(bd.Categories(np.unique(blocks)))
     return bd.cross_validate(model, responses, stimulus, **known)
 

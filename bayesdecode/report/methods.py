@@ -69,7 +69,7 @@ def _tests(analysis: Analysis) -> str:
     plan, test = analysis.plan, analysis.chance
     parts = [
         f"The mean error was tested by {len(test.null):,} {test.method}, with the null "
-        "distribution widened by √2 for the dependence between folds. {test.caveat}".strip()
+        f"distribution widened by √2 for the dependence between folds. {test.caveat}".strip()
     ]
     if CORRELATED in analysis.results:
         counts = COUNTS in analysis.results

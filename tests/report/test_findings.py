@@ -6,7 +6,7 @@ import xarray as xr
 from populations import CIRCLE, SHOWN, Oracle, counts, rates, reaches
 
 import bayesdecode as bd
-from bayesdecode.report import findings
+from bayesdecode.report import findings, methods
 from bayesdecode.report.analysis import CORRELATED, COUNTS, INDEPENDENT, Analysis, Plan
 
 
@@ -51,6 +51,14 @@ def test_single_blocks_are_not_called_better_than_chance():
     assert "sorted by stimulus" in findings.decoding(analysis(Oracle(SHOWN), responses, stimulus)).evidence
     stimulus = np.r_[stimulus, stimulus[:20]]
     assert "from drift" in findings.decoding(analysis(Oracle(SHOWN), counts(stimulus), stimulus)).verdict
+
+
+def test_the_methods_carry_the_caveat_only_where_there_is_one():
+    responses, stimulus = reaches()
+    assert "sorted by stimulus" in methods._tests(analysis(Oracle(SHOWN), responses, stimulus))
+    order = np.random.default_rng(0).permutation(len(stimulus))
+    text = methods._tests(analysis(Oracle(SHOWN), responses[order], stimulus[order]))
+    assert "between folds. Calibration" in text
 
 
 @pytest.mark.parametrize(
