@@ -50,7 +50,7 @@ def _ascend(
     size = len(centre)
     state = np.stack([np.zeros(size), np.full(size, -1.0)])  # mean, log sd
     momentum, power, total = np.zeros((3, 2, size))
-    bounds, averaged = [], 0
+    bounds, averaged, log_volume = [], 0, np.log(scale).sum()
     for step in range(steps):
         sd = np.exp(state[1])
         shift = sd * rng.standard_normal(size)
@@ -59,7 +59,7 @@ def _ascend(
         if not (np.isfinite(ahead + behind) and np.isfinite(gradient).all()):
             state[1] -= 0.3
             continue
-        bounds.append((ahead + behind) / 2 + state[1].sum() + np.log(scale).sum())
+        bounds.append((ahead + behind) / 2 + state[1].sum() + log_volume)
         momentum += 0.25 * (gradient - momentum)
         power += max(0.05, 1 / len(bounds)) * (gradient**2 - power)
         move = momentum / (np.sqrt(power) + 1e-12) * 0.3 * min(1, 1.15 - step / steps)
