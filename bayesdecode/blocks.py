@@ -8,7 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import cache
-from math import ceil
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -28,9 +27,7 @@ def rows_per_block(cells: int) -> int:
 
 
 def split(rows: int, cells: int) -> list[slice]:
-    """Blocks of about one size, and of an even number, so that threads finish together."""
-    count = ceil(rows / rows_per_block(cells))
-    step = ceil(rows / (count + count % 2)) if count > 2 else rows_per_block(cells)
+    step = rows_per_block(cells)
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
